@@ -9,6 +9,8 @@ function(runtime_library name)
   tns_folder(${name} ${libraries})
   target_include_directories(tns_${name} SYSTEM PRIVATE ${TNS_MPI_INCLUDE})
   target_compile_options(tns_${name} PRIVATE -O2 -fopenmp -ffunction-sections -fdata-sections)
+  # Square roots and choices can then be vectors, and complex division is inline, as in LAPACK.
+  target_compile_options(tns_${name} PRIVATE -fno-math-errno -fno-trapping-math $<$<C_COMPILER_ID:GNU>:-fcx-fortran-rules>)
 endfunction()
 
 runtime_library(runtime)

@@ -13,8 +13,12 @@
 enum {
     ALIGNMENT = 64,
     TILE = 16,                    /* the side of a square that is transposed within the cache */
+    STRIP_UNIT = 16,              /* columns, which fill whole vectors and cache lines */
+    LINEAR_WORK = 8,              /* for an element of such a method, most of it waiting for memory or a division */
     CALL_WORK = 1000,             /* the cost of calling LAPACK at all, in multiply-adds */
     SHARED_REFLECTIONS = 1 << 23, /* two threads took up to 2.5 times as long as one on the QR of 192 x 96 */
+    MOST_IN_GROUP = 1 << 15,      /* m n k; groups find the SVD of 32 x 32 in f64 1.7 times as fast as LAPACK */
+    ELEMENTS_AN_ITEM = 48, /* a group takes as long as LAPACK does for one matrix of 6 x 6, or three of 16 x 16 */
 };
 
 typedef struct {
@@ -22,6 +26,7 @@ typedef struct {
     const tns_call *call;
     const Method *method;
     int64_t count;
+    int group; /* the items in one, or 1 if the method is not given groups */
     int64_t arg_bytes[MOST_OPERANDS], result_bytes[MOST_OPERANDS]; /* per item */
     Problem model;
     int64_t thread_bytes;
@@ -30,14 +35,30 @@ typedef struct {
 
 /* What methods call */
 
+void *tns_borrow_bytes(Problem *p, int64_t bytes)
+{
+    int64_t start = p->borrowed;
+    p->borrowed += (bytes / ALIGNMENT + 1) * ALIGNMENT;
+    return p->dry ? p->memory : p->memory + start;
+}
+
 void *tns_borrow(Problem *p, tns_dtype dtype, int64_t count)
 {
     p->too_large |= count > INT_MAX;
-    if (p->too_large)
-        return p->memory;
-    int64_t start = p->borrowed;
-    p->borrowed += (count * tns_dtypes[dtype].bytes / ALIGNMENT + 1) * ALIGNMENT;
-    return p->dry ? p->memory : p->memory + start;
+    return p->too_large ? p->memory : tns_borrow_bytes(p, count * tns_dtypes[dtype].bytes);
+}
+
+void tns_share_columns(const Problem *p, void (*solve)(const Problem *p, const void *factors, int start, int width),
+                       const void *factors)
+{
+    int threads = tns_blas_own_threads(), width = ((p->n - 1) / threads / STRIP_UNIT + 1) * STRIP_UNIT;
+    if (threads == 1 || width == STRIP_UNIT) {
+        solve(p, factors, 0, p->n);
+        return;
+    }
+#pragma omp parallel for
+    for (int64_t start = 0; start < p->n; start += width)
+        solve(p, factors, (int)start, p->n - start < width ? (int)(p->n - start) : width);
 }
 
 void *tns_copy(const Problem *p, void *to, const void *from, int64_t count)
@@ -127,19 +148,34 @@ static Problem item_of(const Batch *batch, int64_t item, int64_t thread)
     return p;
 }
 
-static void solve_items(void *captured, int64_t begin, int64_t end, int64_t thread)
+static bool solve_alone(Batch *batch, int64_t item, int64_t thread)
+{
+    Problem p = item_of(batch, item, thread);
+    const char *fault = p.k ? solve_item(batch, &p) : NULL;
+    if (fault && !batch->method->spoils) {
+        tns_fail(batch->ctx, TNS_ERROR_LINALG, batch->call->where, "%s %s", batch->method->name, fault);
+        batch->failed = true;
+        return false;
+    }
+    if (fault || !p.k)
+        spoil(batch, &p);
+    return true;
+}
+
+static void solve_groups(void *captured, int64_t begin, int64_t end, int64_t thread)
 {
     Batch *batch = captured;
-    for (int64_t item = begin; item < end; item++) {
-        Problem p = item_of(batch, item, thread);
-        const char *fault = p.k ? solve_item(batch, &p) : NULL;
-        if (fault && !batch->method->spoils) {
-            tns_fail(batch->ctx, TNS_ERROR_LINALG, batch->call->where, "%s %s", batch->method->name, fault);
-            batch->failed = true;
-            return;
+    for (int64_t first = begin * batch->group; first < end * batch->group; first += batch->group) {
+        int items = batch->count - first < batch->group ? (int)(batch->count - first) : batch->group;
+        if (batch->group > 1) {
+            Problem p = item_of(batch, first, thread);
+            p.items = items;
+            if (batch->method->solve_group(&p))
+                continue;
         }
-        if (fault || !p.k)
-            spoil(batch, &p);
+        for (int k = 0; k < items; k++)
+            if (!solve_alone(batch, first + k, thread))
+                return;
     }
 }
 
@@ -164,10 +200,24 @@ static tns_status provide_memory(Batch *batch, int64_t threads)
     tns_borrow(&dry, dry.dtype, (int64_t)dry.wanted);
     if (dry.too_large)
         return refuse_size(batch, dry.m, dry.n);
-    batch->thread_bytes = dry.borrowed;
+    Problem group = batch->model;
+    group.dry = true;
+    if (batch->group > 1)
+        batch->method->solve_group(&group);
+    batch->thread_bytes = dry.borrowed > group.borrowed ? dry.borrowed : group.borrowed;
     batch->model.work_count = (int)dry.wanted;
-    batch->model.memory = tns_scratch(batch->ctx, threads * dry.borrowed, batch->call->where);
+    batch->model.memory = tns_scratch(batch->ctx, threads * batch->thread_bytes, batch->call->where);
     return batch->model.memory ? TNS_OK : TNS_ERROR_MEMORY;
+}
+
+static int group_size(const Batch *batch)
+{
+    const Problem *p = &batch->model;
+    int lanes = VECTOR_BYTES / tns_dtypes[p->dtype].bytes;
+    int64_t size = (int64_t)p->m * p->n;
+    bool is_full_enough = batch->count >= lanes || batch->count * ELEMENTS_AN_ITEM >= size;
+    bool suits = batch->method->solve_group && !is_complex(p) && size && size * p->k <= MOST_IN_GROUP;
+    return suits && is_full_enough ? lanes : 1;
 }
 
 tns_status tns_solve_batch(tns_context *ctx, const tns_call *call, const Method *method)
@@ -190,12 +240,14 @@ tns_status tns_solve_batch(tns_context *ctx, const tns_call *call, const Method 
     for (int result = 0; result < call->result_count; result++)
         batch.result_bytes[result] = tns_tensor_bytes(&call->results[result]) / batch.count;
 
-    double work = CALL_WORK + (double)largest * (double)k;
-    int64_t threads = tns_blas_shares_batch(ctx, batch.count, work) ? tns_thread_count(ctx) : 1;
+    batch.group = group_size(&batch);
+    int64_t groups = (batch.count - 1) / batch.group + 1;
+    double work = batch.group * (CALL_WORK + (double)largest * (double)(method->is_linear ? LINEAR_WORK : k));
+    int64_t threads = tns_blas_shares_batch(ctx, groups, work) ? tns_thread_count(ctx) : 1;
     if (method->reflects && threads == 1 && work < SHARED_REFLECTIONS)
         work = 0;
     tns_status status = method->needs_memory && k ? provide_memory(&batch, threads) : TNS_OK;
     if (status == TNS_OK)
-        status = tns_blas_run(ctx, call->where, solve_items, &batch, batch.count, work);
+        status = tns_blas_run(ctx, call->where, solve_groups, &batch, groups, work);
     return batch.failed ? TNS_ERROR_LINALG : status;
 }

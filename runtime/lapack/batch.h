@@ -15,9 +15,9 @@
 #undef LAPACK_GLOBAL
 #define LAPACK_GLOBAL(lower, upper) OPENBLAS(lower##_)
 
-enum { MOST_OPERANDS = 4 };
+enum { MOST_OPERANDS = 4, VECTOR_BYTES = 64 };
 
-/* One item of a batch. */
+/* One item of a batch, or a group of them. */
 typedef struct {
     tns_dtype dtype; /* of the first argument, */
     int m, n, k;     /* its extents, and the smaller of them */
@@ -25,6 +25,7 @@ typedef struct {
     const void *args[MOST_OPERANDS];
     void *results[MOST_OPERANDS];
     int result_count;
+    int items; /* in a group, which follow the first in memory */
 
     bool dry;
     bool too_large; /* for LAPACK's 32-bit counts */
@@ -37,10 +38,12 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    void (*solve)(Problem *p); /* leaves `info` other than 0 if it fails */
+    void (*solve)(Problem *p);       /* leaves `info` other than 0 if it fails */
+    bool (*solve_group)(Problem *p); /* or NULL; false if it leaves its items to `solve` */
     bool needs_memory, needs_finite;
-    bool reflects; /* a column at a time, so only a large matrix gains by threads */
-    bool spoils;   /* a failure gives NaN instead of an error */
+    bool reflects;  /* a column at a time, so only a large matrix gains by threads */
+    bool is_linear; /* its work grows only as its operands do */
+    bool spoils;    /* a failure gives NaN instead of an error */
 } Method;
 
 /* Integer results are permutations or counts. Those of an empty or spoilt matrix count up from 0. */
@@ -48,6 +51,12 @@ tns_status tns_solve_batch(tns_context *ctx, const tns_call *call, const Method 
 
 /* Memory for `count` elements, until the method returns. */
 void *tns_borrow(Problem *p, tns_dtype dtype, int64_t count);
+void *tns_borrow_bytes(Problem *p, int64_t bytes);
+
+/* Runs `solve` on strips of the first argument's columns, one for each thread. If they are few, all are one strip,
+ * whose products BLAS may share out. */
+void tns_share_columns(const Problem *p, void (*solve)(const Problem *p, const void *factors, int start, int width),
+                       const void *factors);
 
 /* Both give `to`. `from` has `rows` rows of `columns` elements, of which the first `kept` are transposed. */
 void *tns_copy(const Problem *p, void *to, const void *from, int64_t count);
@@ -68,6 +77,11 @@ static inline bool is_single(const Problem *p)
 static inline tns_dtype real_dtype(const Problem *p)
 {
     return is_single(p) ? TNS_F32 : TNS_F64;
+}
+
+static inline bool wants_vectors(const Problem *p)
+{
+    return p->result_count > 1;
 }
 
 static inline int64_t bytes_of(const Problem *p, int64_t count)

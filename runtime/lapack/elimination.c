@@ -1,4 +1,5 @@
-/* LU, QR and tridiagonal systems. These treat rows and columns differently, so they work on transposed copies. */
+/* LU and QR. These treat rows and columns differently, so they work on transposed copies. */
+#include "runtime/lapack/groups.h"
 #include "runtime/lapack/small.h"
 
 #include <string.h>
@@ -85,22 +86,6 @@ static void qr(Problem *p)
 tns_status tns_qr(tns_context *ctx, const tns_call *call)
 {
     return tns_solve_batch(ctx, call,
-                           &(Method){"qr", qr, .needs_memory = true, .needs_finite = true, .reflects = true});
-}
-
-static void solve_tridiagonal(Problem *p)
-{
-    void *x = by_columns(p), *bands[3];
-    for (int k = 0; k < 3; k++)
-        bands[k] = tns_copy(p, tns_borrow(p, p->dtype, p->m), p->args[k + 1], k == 1 ? p->m : p->m - 1);
-    if (p->dry)
-        return;
-    LAPACK(p, gtsv, &p->m, &p->n, bands[0], bands[1], bands[2], x, &p->m);
-    tns_transpose(p, p->results[0], x, p->n, p->m, p->m);
-}
-
-tns_status tns_solve_tridiagonal(tns_context *ctx, const tns_call *call)
-{
-    return tns_solve_batch(ctx, call,
-                           &(Method){"solve_tridiagonal", solve_tridiagonal, .needs_memory = true, .spoils = true});
+                           &(Method){"qr", qr, call->result_count == 2 ? tns_group_qr : NULL, .needs_memory = true,
+                                     .needs_finite = true, .reflects = true});
 }

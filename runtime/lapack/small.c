@@ -7,8 +7,6 @@
 #include <string.h>
 #include <tgmath.h>
 
-enum { VECTOR_BYTES = 64 };
-
 #define Real float
 #define NAMED(name) name##_single
 #include "runtime/lapack/small_methods.h"

@@ -1,12 +1,7 @@
 /* Singular values and eigenvalues, with their vectors if the call has results for them. */
-#include "runtime/lapack/batch.h"
+#include "runtime/lapack/groups.h"
 
 #include <limits.h>
-
-static bool wants_vectors(const Problem *p)
-{
-    return p->result_count > 1;
-}
 
 /* LAPACK overwrites the matrix that it is given. */
 static void *copy_matrix(const Problem *p, void *to)
@@ -49,8 +44,8 @@ static void svd(Problem *p)
 
 tns_status tns_svd(tns_context *ctx, const tns_call *call)
 {
-    return tns_solve_batch(ctx, call,
-                           &(Method){"svd", svd, .needs_memory = true, .needs_finite = true, .reflects = true});
+    return tns_solve_batch(
+        ctx, call, &(Method){"svd", svd, tns_group_svd, .needs_memory = true, .needs_finite = true, .reflects = true});
 }
 
 /* The transpose is the conjugate, and so has the conjugate vectors. */
@@ -73,8 +68,9 @@ static void eigh(Problem *p)
 
 tns_status tns_eigh(tns_context *ctx, const tns_call *call)
 {
-    return tns_solve_batch(ctx, call,
-                           &(Method){"eigh", eigh, .needs_memory = true, .needs_finite = true, .reflects = true});
+    return tns_solve_batch(
+        ctx, call,
+        &(Method){"eigh", eigh, tns_group_eigh, .needs_memory = true, .needs_finite = true, .reflects = true});
 }
 
 static double real_at(const Problem *p, const void *data, int64_t index)

@@ -72,16 +72,14 @@ static void copy_adjoint(const Problem *p, Block to, Block from)
 
 static void copy_block(const Problem *p, Block to, Block from)
 {
-    for (int row = 0; row < from.rows; row++)
-        tns_copy(p, element(p, to, row, 0), element(p, from, row, 0), from.columns);
+    int together = to.stride == from.columns && from.stride == from.columns ? from.rows : 1;
+    for (int row = 0; row < from.rows; row += together)
+        tns_copy(p, element(p, to, row, 0), element(p, from, row, 0), (int64_t)together * from.columns);
 }
 
 /* Solves */
 
-enum {
-    DIRECT_ROWS = 32, /* that BLAS solves for at once: 192 rows then take 44 us for its 71 */
-    STRIP_UNIT = 16,  /* columns, which fill whole vectors and cache lines */
-};
+enum { DIRECT_ROWS = 32 }; /* that BLAS solves for at once: 192 rows then take 44 us for its 71 */
 
 static void divide_directly(const Problem *p, Triangle t, Block b)
 {
@@ -116,30 +114,21 @@ static void divide(const Problem *p, Triangle t, Block b)
     divide(p, corners[!first], halves[!first]);
 }
 
-static void divide_strip(const Problem *p, Triangle t, int start, int width)
+static void divide_strip(const Problem *p, const void *triangle, int start, int width)
 {
     Block x = part(p, whole(p->results[0], p->m, p->n), 0, start, p->m, width);
     copy_block(p, x, part(p, whole(p->args[0], p->m, p->n), 0, start, p->m, width));
-    divide(p, t, x);
+    divide(p, *(const Triangle *)triangle, x);
 }
 
-/* Threads take strips of columns. If those are few, BLAS shares out the products instead. */
 static void substitute(Problem *p, CBLAS_TRANSPOSE form)
 {
     Triangle t = {whole(p->args[1], p->m, p->m), form, strcmp(p->text, "upper") == 0 ? CblasUpper : CblasLower,
                   strcmp(p->text, "unit") == 0 ? CblasUnit : CblasNonUnit};
-    if (is_small(p)) {
+    if (is_small(p))
         tns_small_substitute(p, t.half == CblasLower, t.diagonal == CblasUnit, form != CblasNoTrans);
-        return;
-    }
-    int threads = tns_blas_own_threads(), width = ((p->n - 1) / threads / STRIP_UNIT + 1) * STRIP_UNIT;
-    if (threads == 1 || width == STRIP_UNIT) {
-        divide(p, t, whole(tns_copy(p, p->results[0], p->args[0], (int64_t)p->m * p->n), p->m, p->n));
-        return;
-    }
-#pragma omp parallel for
-    for (int start = 0; start < p->n; start += width)
-        divide_strip(p, t, start, p->n - start < width ? p->n - start : width);
+    else
+        tns_share_columns(p, divide_strip, &t);
 }
 
 static void substitute_plain(Problem *p)
