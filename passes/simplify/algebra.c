@@ -4,6 +4,7 @@
  *     sum(spread(x))                 =>  x * count
  *     x + scatter_add(zeros, u)      =>  scatter_add(x, u), for integers
  *     scatter(x, u, at)[at]          =>  u
+ *     svdvals(a), beside svd(a)      =>  svd(a).s
  *
  * An axis of extent 1 counts as a broadcast, so `keepdims` leaves no trace in the arithmetic.
  * Each rule gives the instruction's new result, or NULL if it does not apply. */
@@ -12,6 +13,8 @@
 #include "passes/analysis/compact.h"
 #include "passes/analysis/uses.h"
 #include "passes/simplify/simplify.h"
+
+#include <string.h>
 
 /* Longer chains of scatters stay where they are, or a long sum would move its first terms again and again. */
 enum { LONGEST_MOVED_CHAIN = 8 };
@@ -206,9 +209,29 @@ static Value *apply_rules(Algebra *a, const Inst *inst)
     return result || !op_is(inst->op, ELEMENTWISE) ? result : before_broadcast(a, inst);
 }
 
+/* These give the same values first with or without their vectors, but for rounding. `eig` may order them otherwise. */
+static bool is_spectral(const Inst *inst)
+{
+    return inst->op == OP_CALL && inst->attr.call == CALL_PURE &&
+           (!strcmp(inst->attr.name, "svd") || !strcmp(inst->attr.name, "eigh"));
+}
+
+/* A derivative of the values needs the vectors. Both calls become the same, and the builder merges them. */
+static const Inst *with_vectors(const Inst *call)
+{
+    EACH (other, call->results.at[0]->region->insts)
+        if (is_spectral(other) && other->results.count > 1 && other->args.at[0] == call->args.at[0] &&
+            !strcmp(other->attr.name, call->attr.name))
+            return other;
+    return NULL;
+}
+
 static void visit(Rewriter *r, const Inst *inst)
 {
-    rewrite_replace(r, inst, apply_rules((Algebra *)r, inst));
+    const Inst *fuller = is_spectral(inst) && inst->results.count == 1 ? with_vectors(inst) : NULL;
+    if (fuller)
+        rewrite_copy(r, fuller);
+    rewrite_replace(r, inst, fuller ? rewritten(r, fuller->results.at[0]) : apply_rules((Algebra *)r, inst));
 }
 
 Region *apply_algebra(Builder *b, const Region *region)
