@@ -134,6 +134,18 @@ static Value *fold_arithmetic(Builder *b, Op op, Value *x, Value *y)
     return op == OP_DIV && reciprocal_is_exact ? ir_mul(b, x, ir_const_like(b, x, 1 / k.re)) : NULL;
 }
 
+/* Integers have no NaN or signed zero to set `x < y ? x : y` apart from their minimum, whose range is known. */
+static Value *fold_extremum(Builder *b, const Value *condition, Value *x, Value *y)
+{
+    const Inst *order = value_def(condition, OP_LT) ? condition->def : value_def(condition, OP_LE);
+    if (!order || !dtype_is_integer(x->dtype))
+        return NULL;
+    Value *less = order->args.at[0], *more = order->args.at[1];
+    return less == x && more == y   ? ir_binary(b, OP_MIN, x, y)
+           : less == y && more == x ? ir_binary(b, OP_MAX, x, y)
+                                    : NULL;
+}
+
 static Value *fold_select(Builder *b, Value *condition, Value *x, Value *y)
 {
     if (value_is_const(condition, NULL) || x == y)
@@ -146,7 +158,8 @@ static Value *fold_select(Builder *b, Value *condition, Value *x, Value *y)
         return ir_select(b, condition, x, y->def->args.at[2]);
     if (x->dtype == TNS_BOOL && value_is(y, 0))
         return ir_binary(b, OP_AND, condition, x);
-    return x->dtype == TNS_BOOL && value_is(x, 1) ? ir_binary(b, OP_OR, condition, y) : NULL;
+    return x->dtype == TNS_BOOL && value_is(x, 1) ? ir_binary(b, OP_OR, condition, y)
+                                                  : fold_extremum(b, condition, x, y);
 }
 
 static Value *fold_identities(Builder *b, Op op, Values args, Type type)
@@ -163,6 +176,8 @@ static Value *fold_identities(Builder *b, Op op, Values args, Type type)
     case OP_AND:
     case OP_OR:
     case OP_XOR: return fold_logic(b, op, x, y);
+    case OP_EQ:
+    case OP_NE: return x == y && !dtype_is_inexact(x->dtype) ? ir_const(b, type, (Scalar){.i = op == OP_EQ}) : NULL;
     case OP_MAX:
     case OP_MIN: return x == y ? x : NULL;
     case OP_SHL:
