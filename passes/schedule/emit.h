@@ -328,8 +328,9 @@ enum { DEEPEST_BYTES = 8192 };
 Dims depth_block(const Stage *stage, Dims tile);
 /* Lays out the copies of the left and the right operand, for tiles of at most `tile`. */
 void plan_packing(Emitter *e, const Stage *stage, Dims tile, Packed packed[2]);
-/* Writes the sums of one tile to `result`, whose place comes before the product's own index. */
-void emit_product(Emitter *e, const Stage *stage, Ranges ranges, const Packed packed[2], Output result);
+/* Writes the sums of one tile to `result`, whose place comes before the product's own index. `order` is the tiling's.
+ */
+void emit_product(Emitter *e, const Stage *stage, Ranges ranges, Ints order, const Packed packed[2], Output result);
 
 typedef LIST(Stages) Groups;
 
@@ -384,6 +385,7 @@ Ranges apply_skip(Emitter *e, const Stage *stage, Ranges ranges);
 
 void explain_copy(Emitter *e, const Value *value);
 void explain_kernel(Emitter *e, const Plan *plan, const Kernel *kernel, Tiling tiling, Groups groups);
+void explain_packing(Emitter *e, const Stage *stage, const Packed packed[2]);
 void explain_call(Emitter *e, const Inst *call);
 void explain_launch(Emitter *e, const Plan *plan, const Kernel *kernel, const char *layout, Groups groups);
 /* Words that say whether the code being written is in a loop. */

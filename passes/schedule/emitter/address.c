@@ -346,27 +346,37 @@ static Step *load_across_seam(Point *at, const Value *value, Pieces pieces, Step
     return loop_select(u, past, second, first);
 }
 
+static Step *gather_unevenly(Point *at, const Value *value, Dim offset, Step *mask)
+{
+    Step *pointer, *offsets = spread_offsets(at, value, offset, NULL, &pointer);
+    return loop_gather(at->e->u, value->dtype, pointer, offsets, mask);
+}
+
+/* Sets `loaded` to a vector that is not in one piece. */
+static void load_broken(Point *at, const Value *value, Dim offset, Pieces pieces, Step *mask, Step *loaded)
+{
+    Unit *u = at->e->u;
+    if (!pieces.second) {
+        loop_set(u, loaded, gather_unevenly(at, value, offset, mask));
+    } else if (dim_at_most(dim_const(0), pieces.slack)) {
+        loop_set(u, loaded, load_across_seam(at, value, pieces, mask));
+    } else {
+        loop_if(u, point_nonnegative(at, pieces.slack));
+        loop_set(u, loaded, load_across_seam(at, value, pieces, mask));
+        loop_else(u);
+        loop_set(u, loaded, gather_unevenly(at, value, offset, mask));
+        loop_end(u);
+    }
+}
+
 static Step *load_in_pieces(Point *at, const Value *value, Dim offset, Step *mask)
 {
     Unit *u = at->e->u;
-    StepType type = {value->dtype, at->lanes, false};
-    Step *loaded = loop_variable(u, loop_const(u, type, (Scalar){0})), *pointer;
+    Step *loaded = loop_variable(u, loop_const(u, (StepType){value->dtype, at->lanes, false}, (Scalar){0}));
     Pieces pieces = pieces_at(at, offset);
     loop_if(u, loop_unary(u, OP_NOT, pieces.is_whole));
     loop_expect(u, 0.05);
-    bool may_gather = !pieces.second || !dim_at_most(dim_const(0), pieces.slack);
-    if (pieces.second && may_gather)
-        loop_if(u, point_nonnegative(at, pieces.slack));
-    if (pieces.second)
-        loop_set(u, loaded, load_across_seam(at, value, pieces, mask));
-    if (pieces.second && may_gather)
-        loop_else(u);
-    if (may_gather) {
-        Step *offsets = spread_offsets(at, value, offset, NULL, &pointer);
-        loop_set(u, loaded, loop_gather(u, value->dtype, pointer, offsets, mask));
-    }
-    if (pieces.second && may_gather)
-        loop_end(u);
+    load_broken(at, value, offset, pieces, mask, loaded);
     loop_else(u);
     loop_set(u, loaded, load_piece(at, value, pieces.first, mask));
     loop_end(u);

@@ -21,7 +21,6 @@ typedef struct {
     int lanes, across; /* `across` is how many columns one sum holds */
     Dim lane;          /* in [0, lanes) */
     int depth;         /* the last axis of the depth */
-    Dim row_block;
     Dims rows, columns;
     Access weights; /* the right operand, or what is left of it without a scale */
     Accesses reads; /* to prefetch */
@@ -158,9 +157,8 @@ static void prefetch_read(const Sweep *s, Access read, int steps)
     int blocks = (int)fmin(ceil(dim_estimate(tile_count(t, t->product->rows)) / s->direct.rows), MOST_TILE_ROWS);
     if (s->direct.in_panels && blocks < 2)
         first = dim_offset(offset_at(s, offset, s->columns.at[0], dim_const(0)), NEAR_BYTES / bytes);
-    int each = (lines - 1) / MAX(blocks, 1) + 1;
-    for (int k = 0; k < each; k++) {
-        Dim line = dim_mod(dim_offset(dim_scale(s->row_block, each), k), dim_const(lines));
+    Dims share = tile_share(t, lines, blocks);
+    EACH (line, share) {
         Dim ahead = dim_add(first, dim_scale(line, LINE_BYTES / bytes));
         loop_prefetch_far(t->e->u, point_pointer(&(Point){.e = t->e, .lanes = 1}, read.value, ahead));
     }
@@ -321,8 +319,8 @@ static void multiply_panel(Sweep s, Dim column, int vectors)
     for (int k = 0; k < vectors; k++)
         PUSH(s.columns, dim_add(dim_offset(column, (int64_t)k * s.across), dim_scale(s.lane, !s.direct.along_depth)));
     Dim blocks = dim_ceil_div(tile_count(t, t->product->rows), dim_const(s.direct.rows));
-    s.row_block = open_count(t->e, blocks);
-    s.rows = tile_rows(t, s.row_block);
+    t->row_block = open_count(t->e, blocks);
+    s.rows = tile_rows(t, t->row_block);
     s.sums = new_sums(&s);
     multiply_depth(&s);
     store_sums(&s);

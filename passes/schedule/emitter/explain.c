@@ -61,6 +61,14 @@ static void explain_groups(const Emitter *e, const Plan *plan, Groups groups)
             explain_stage(e, plan, stage, !stage_at, &said);
 }
 
+void explain_packing(Emitter *e, const Stage *stage, const Packed packed[2])
+{
+    for (int side = 0; side < 2; side++)
+        if (packed[side].copy)
+            fprintf(e->p->explain, "  packs %s operand %s, %s\n", side ? "right" : "left",
+                    type_text(type_of(packed[side].copy)), loc_text(stage->inst->loc));
+}
+
 void explain_call(Emitter *e, const Inst *call)
 {
     Strings types = MAPPED(Strings, arg, call->args, type_text(type_of(arg)));

@@ -209,7 +209,8 @@ static void emit_group(Run *r, Stages group, bool prefetches)
     const Stage *leader = group.at[0];
     Ranges ranges = domain_ranges(r, leader);
     if (leader->kind == STAGE_PRODUCT) {
-        emit_product(r->e, leader, ranges, writer_of(r, leader)->packed, output_of(r, writer_of(r, leader)));
+        emit_product(r->e, leader, ranges, r->tiling.order, writer_of(r, leader)->packed,
+                     output_of(r, writer_of(r, leader)));
         return;
     }
     ranges = apply_skip(r->e, leader, ranges);
@@ -459,8 +460,11 @@ void emit_kernel(Emitter *e, const Plan *plan, const Kernel *kernel)
     EACH (stage, kernel->stages)
         plan_writer(&r, stage);
     r.streams = exceeds_caches(e, r.tiling.traffic);
-    if (e->p->explain)
+    if (e->p->explain) {
         explain_kernel(e, plan, kernel, r.tiling, groups);
+        EACH (stage, kernel->stages)
+            explain_packing(e, stage, writer_of(&r, stage)->packed);
+    }
     meter_work(e, kernel, r.tiling.traffic);
     bool is_guarded = open_unless_copy_in_place(e, kernel->stages);
     emit_tasks(&r, groups);

@@ -303,10 +303,28 @@ static void multiply_tile(Tile *t, const Packed packed[2])
     loop_end(e->u);
 }
 
-void emit_product(Emitter *e, const Stage *stage, Ranges ranges, const Packed packed[2], Output result)
+/* The kernel's axes as it orders them, and then the rest of the domain. */
+static Ints domain_order(const Stage *stage, Ints kernel_order)
 {
-    Tile t = {
-        e, stage, &stage->product, CLONE(ranges), dims_axes(stage->extents), .result = result, .block = dim_const(0)};
+    Ints order = MAPPED(Ints, axis, kernel_order, stage->shared.at[axis]);
+    for (int axis = 0; axis < stage->extents.count; axis++)
+        if (kernel_axis(stage, axis) < 0)
+            PUSH(order, axis);
+    return order;
+}
+
+void emit_product(Emitter *e, const Stage *stage, Ranges ranges, Ints order, const Packed packed[2], Output result)
+{
+    Tile t = {e,
+              stage,
+              &stage->product,
+              CLONE(ranges),
+              dims_axes(stage->extents),
+              domain_order(stage, order),
+              .result = result,
+              .block = dim_const(0)};
+    t.origins[LEFT] = largest_read(e, stage, stage->product.left);
+    t.origins[RIGHT] = largest_read(e, stage, stage->product.right);
     Dims tile = MAPPED(Dims, range, ranges, range.most);
     t.run = result_run(e, stage, tile);
     int first = __builtin_ctzll(stage->product.depth);

@@ -12,7 +12,9 @@ typedef struct {
     const Product *product;
     Ranges ranges;
     Dims point; /* in the domain; rows, columns and depth are filled in as their loops open */
+    Ints order; /* of the loops over tiles and blocks in depth, outermost first */
     Access operands[2];
+    Access origins[2]; /* see `largest_read` */
     Output result;
     Dim block; /* in depth; all but the first add to the result */
     Dim step;  /* of the innermost loop in depth */
@@ -38,6 +40,8 @@ Access tile_pack(Tile *t, const Packed *packed, int side);
 
 /* How far the next tile, or this one's next item, lies ahead in the right operand; NULL if it is not worth fetching. */
 Dim tile_next_right(Tile *t);
+/* Which of `count` lines or vectors this block of rows fetches, so that `blocks` of them fetch all. */
+Dims tile_share(const Tile *t, int count, int blocks);
 /* For one step of a block. `innermost` are the axes of the innermost loop in depth. */
 void tile_prefetch(Tile *t, Dims rows, Dims columns, Axes innermost);
 

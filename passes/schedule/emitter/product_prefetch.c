@@ -54,7 +54,7 @@ static void prefetch_rows(Tile *t, Dims rows, Axes innermost)
 static void prefetch_packed(Tile *t, Dims rows)
 {
     int axis = LAST_AXIS_NUMBER(t->product->rows);
-    Access stored = largest_read(t->e, t->stage, t->product->left);
+    Access stored = t->origins[LEFT];
     Dim across, tile = t->ranges.at[axis].most;
     if (!follows_data(stored) && tile != t->stage->extents.at[axis] && !t->result.accumulates &&
         stride_along(t->e, t->stage, stored, axis, &across) == 1)
@@ -75,51 +75,62 @@ static bool sweeps_right(Tile *t, Access stored)
                product->tile_vectors * product->lanes;
 }
 
-Dim tile_next_right(Tile *t)
+/* How far the next tile lies ahead in the right operand, or NULL if there is none. */
+static Dim next_tile(Tile *t, Dims strides)
 {
     Emitter *e = t->e;
-    const Product *product = t->product;
-    Access stored = largest_read(e, t->stage, product->right);
-    if (!t->run || !sweeps_right(t, stored))
-        return NULL;
-    /* As the kernel orders its tiles, outermost first. */
-    Ints order = axes_in(FIRST_AXES(t->ranges.count) & ~product->rows & ~product->columns & ~product->depth);
-    APPEND(order, axes_in(product->columns));
-    APPEND(order, axes_in(product->depth));
-    Dim stride, next_item = NULL;
-    Step *next_tile = NULL;
-    EACH (axis, order) {
+    Step *distance = NULL;
+    EACH (axis, t->order) {
         Range range = t->ranges.at[axis];
-        if (isnan(stride_along(e, t->stage, stored, axis, &stride)))
-            return NULL;
-        if (!((product->depth | t->run) & AXIS(axis)) && !dim_is(range.most, 1))
-            next_item = stride;
         if (range.most == t->stage->extents.at[axis])
             continue;
-        Step *onward = dim_step(e, dim_mul(range.most, stride));
-        if (next_tile) {
+        Step *onward = dim_step(e, dim_mul(range.most, strides.at[axis]));
+        if (distance) {
             Dim rest = dim_sub(t->stage->extents.at[axis], dim_add(range.start, range.most));
-            Step *anew = loop_binary(e->u, OP_SUB, next_tile, dim_step(e, dim_mul(range.start, stride)));
+            Step *anew = loop_binary(e->u, OP_SUB, distance, dim_step(e, dim_mul(range.start, strides.at[axis])));
             onward = loop_select(e->u, loop_binary(e->u, OP_LT, int_step(e, 0), dim_step(e, rest)), onward, anew);
         }
-        next_tile = onward;
+        distance = onward;
     }
-    return next_item ? next_item : next_tile ? symbol_for(e, next_tile, NULL) : NULL;
+    return distance ? symbol_for(e, distance, NULL) : NULL;
+}
+
+Dim tile_next_right(Tile *t)
+{
+    if (!t->run || !sweeps_right(t, t->origins[RIGHT]))
+        return NULL;
+    Dims strides = LIST_ZEROED(Dims, t->ranges.count);
+    Dim next_item = NULL;
+    EACH (range, t->ranges) {
+        if (isnan(stride_along(t->e, t->stage, t->origins[RIGHT], range_at, &strides.at[range_at])))
+            return NULL;
+        if (!((t->product->rows | t->product->depth | t->run) & AXIS(range_at)) && !dim_is(range.most, 1))
+            next_item = strides.at[range_at];
+    }
+    return next_item ? next_item : next_tile(t, strides);
+}
+
+Dims tile_share(const Tile *t, int count, int blocks)
+{
+    int each = (count - 1) / MAX(blocks, 1) + 1;
+    Dims share = {0};
+    for (int k = 0; k < each; k++)
+        PUSH(share, dim_mod(dim_offset(dim_scale(t->row_block, each), k), dim_const(count)));
+    return share;
 }
 
 /* Each block of rows fetches its share of what the next tile has in the place of these columns. In a transposed operand
  * a line holds several steps, which take the columns in turn. */
 static void prefetch_right(Tile *t, Dims columns)
 {
-    Access stored = largest_read(t->e, t->stage, t->product->right);
+    Access stored = t->origins[RIGHT];
     Dim across;
     int lanes = t->product->lanes;
     bool is_transposed = stride_along(t->e, t->stage, stored, LAST_AXIS_NUMBER(t->run), &across) > 2;
-    double blocks = fmax(ceil(dim_estimate(tile_count(t, t->product->rows)) / t->product->tile_rows), 1);
-    int each = (int)ceil(columns.count / blocks);
+    double blocks = ceil(dim_estimate(tile_count(t, t->product->rows)) / t->product->tile_rows);
+    Dims share = tile_share(t, columns.count, (int)fmin(blocks, columns.count));
     tile_move(t, t->run, columns.at[0]);
-    for (int k = 0; k < each; k++) {
-        Dim vector = dim_mod(dim_offset(dim_scale(t->row_block, each), k), dim_const(columns.count));
+    EACH (vector, share) {
         Dim column = dim_add(dim_scale(vector, lanes), is_transposed ? turn_of(t, lanes) : dim_const(0));
         loop_prefetch_far(t->e->u, past_point(t, stored, dim_add(t->ahead, dim_mul(column, across))));
     }
