@@ -13,6 +13,10 @@ function(runtime_library name)
   target_compile_options(tns_${name} PRIVATE -fno-math-errno -fno-trapping-math $<$<C_COMPILER_ID:GNU>:-fcx-fortran-rules>)
 endfunction()
 
+# Where a vector of these methods is several of the processor's, it stays in registers only if its loop is written out.
+set_source_files_properties(lapack/groups.c lapack/medium.c PROPERTIES
+                            COMPILE_OPTIONS "-ffp-contract=fast;$<$<C_COMPILER_ID:GNU>:-fpeel-loops>")
+
 runtime_library(runtime)
 
 add_library(tns_numerics MODULE numerics.c)

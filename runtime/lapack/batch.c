@@ -12,13 +12,13 @@
 
 enum {
     ALIGNMENT = 64,
-    TILE = 16,                    /* the side of a square that is transposed within the cache */
-    STRIP_UNIT = 16,              /* columns, which fill whole vectors and cache lines */
-    LINEAR_WORK = 8,              /* for an element of such a method, most of it waiting for memory or a division */
-    CALL_WORK = 1000,             /* the cost of calling LAPACK at all, in multiply-adds */
-    SHARED_REFLECTIONS = 1 << 23, /* two threads took up to 2.5 times as long as one on the QR of 192 x 96 */
-    MOST_IN_GROUP = 1 << 15,      /* m n k; groups find the SVD of 32 x 32 in f64 1.7 times as fast as LAPACK */
-    ELEMENTS_AN_ITEM = 48, /* a group takes as long as LAPACK does for one matrix of 6 x 6, or three of 16 x 16 */
+    TILE = 16,               /* the side of a square that is transposed within the cache */
+    STRIP_UNIT = 16,         /* columns, which fill whole vectors and cache lines */
+    LINEAR_WORK = 8,         /* for an element of such a method, most of it waiting for memory or a division */
+    CALL_WORK = 1000,        /* the cost of calling LAPACK at all, in multiply-adds */
+    MOST_IN_GROUP = 1 << 15, /* m n k; groups find the QR of 32 x 32 in f64 1.7 times as fast as single matrices */
+    ELEMENTS_AN_ITEM = 48,   /* a group takes as long as one matrix of 6 x 6 does alone, or three of 16 x 16 */
+    JACOBI_ROWS_AN_ITEM = 2, /* by Jacobi's method it takes as long as 4 of 8 x 8, or 17 of 32 x 32 */
 };
 
 typedef struct {
@@ -215,7 +215,9 @@ static int group_size(const Batch *batch)
     const Problem *p = &batch->model;
     int lanes = VECTOR_BYTES / tns_dtypes[p->dtype].bytes;
     int64_t size = (int64_t)p->m * p->n;
-    bool is_full_enough = batch->count >= lanes || batch->count * ELEMENTS_AN_ITEM >= size;
+    bool is_full_enough = batch->method->iterates
+                              ? (batch->count < lanes ? batch->count : lanes) * JACOBI_ROWS_AN_ITEM >= p->k
+                              : batch->count >= lanes || batch->count * ELEMENTS_AN_ITEM >= size;
     bool suits = batch->method->solve_group && !is_complex(p) && size && size * p->k <= MOST_IN_GROUP;
     return suits && is_full_enough ? lanes : 1;
 }
@@ -244,7 +246,7 @@ tns_status tns_solve_batch(tns_context *ctx, const tns_call *call, const Method 
     int64_t groups = (batch.count - 1) / batch.group + 1;
     double work = batch.group * (CALL_WORK + (double)largest * (double)(method->is_linear ? LINEAR_WORK : k));
     int64_t threads = tns_blas_shares_batch(ctx, groups, work) ? tns_thread_count(ctx) : 1;
-    if (method->reflects && threads == 1 && work < SHARED_REFLECTIONS)
+    if (threads == 1 && work < method->shared_work)
         work = 0;
     tns_status status = method->needs_memory && k ? provide_memory(&batch, threads) : TNS_OK;
     if (status == TNS_OK)

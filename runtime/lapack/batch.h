@@ -10,12 +10,17 @@
 #include "runtime/routines.h"
 
 #include <lapack.h>
+#include <omp.h>
 
 /* That header's macros name each function through this one. */
 #undef LAPACK_GLOBAL
 #define LAPACK_GLOBAL(lower, upper) OPENBLAS(lower##_)
 
 enum { MOST_OPERANDS = 4, VECTOR_BYTES = 64 };
+
+/* Reflections go a column at a time. Two threads took up to 2.5 times as long as one for LAPACK's QR of 192 x 96, but
+ * 0.65 times for ours of 128 x 128. */
+enum { SHARED_BY_LAPACK = 1 << 23, SHARED_BY_PANELS = 1 << 21 };
 
 /* One item of a batch, or a group of them. */
 typedef struct {
@@ -40,8 +45,9 @@ typedef struct {
     const char *name;
     void (*solve)(Problem *p);       /* leaves `info` other than 0 if it fails */
     bool (*solve_group)(Problem *p); /* or NULL; false if it leaves its items to `solve` */
+    int shared_work;                 /* the least m n k, if any, at which one matrix gains by threads */
     bool needs_memory, needs_finite;
-    bool reflects;  /* a column at a time, so only a large matrix gains by threads */
+    bool iterates;  /* in a group */
     bool is_linear; /* its work grows only as its operands do */
     bool spoils;    /* a failure gives NaN instead of an error */
 } Method;
@@ -99,3 +105,17 @@ static inline int64_t bytes_of(const Problem *p, int64_t count)
 
 /* The two arguments that give a function its workspace. */
 #define WORKSPACE(p) (p)->work, &(p)->work_count
+
+typedef struct {
+    int member, size;
+} Team;
+
+/* Calls `function(..., team)` on each thread that the method may use. Starting a team of one would take 0.5 us. */
+#define ON_THREADS(function, ...)                                                                                      \
+    do {                                                                                                               \
+        if (tns_blas_own_threads() == 1) {                                                                             \
+            function(__VA_ARGS__, (Team){0, 1});                                                                       \
+        } else {                                                                                                       \
+            _Pragma("omp parallel") function(__VA_ARGS__, (Team){omp_get_thread_num(), omp_get_num_threads()});        \
+        }                                                                                                              \
+    } while (false)

@@ -1,5 +1,6 @@
 /* LU and QR. These treat rows and columns differently, so they work on transposed copies. */
 #include "runtime/lapack/groups.h"
+#include "runtime/lapack/medium.h"
 #include "runtime/lapack/small.h"
 
 #include <string.h>
@@ -83,9 +84,15 @@ static void qr(Problem *p)
     tns_transpose(p, p->results[0], a, p->k, p->m, p->m);
 }
 
+static void plain_qr(Problem *p)
+{
+    if (!tns_medium_qr(p))
+        qr(p);
+}
+
 tns_status tns_qr(tns_context *ctx, const tns_call *call)
 {
-    return tns_solve_batch(ctx, call,
-                           &(Method){"qr", qr, call->result_count == 2 ? tns_group_qr : NULL, .needs_memory = true,
-                                     .needs_finite = true, .reflects = true});
+    Method plain = {"qr", plain_qr, tns_group_qr, SHARED_BY_PANELS, .needs_memory = true, .needs_finite = true};
+    Method pivoting = {"qr", qr, NULL, SHARED_BY_LAPACK, .needs_memory = true, .needs_finite = true};
+    return tns_solve_batch(ctx, call, call->result_count == 2 ? &plain : &pivoting);
 }

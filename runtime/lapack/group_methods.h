@@ -1,11 +1,5 @@
 /* The bodies of `groups.c`, which includes this once for each type `Real`. `NAMED` keeps their names apart. */
 
-#define LANES (VECTOR_BYTES / (int)sizeof(Real))
-#define EACH_LANE(l) _Pragma("omp simd") for (int l = 0; l < LANES; l++)
-#define INLINED static inline __attribute__((always_inline))
-/* A square below this has lost digits, and counts as zero. */
-#define FAINT (LIMIT(MIN) / LIMIT(EPSILON))
-
 #define Lanes NAMED(Lanes)
 #define Rows NAMED(Rows)
 #define Turn NAMED(Turn)
@@ -49,10 +43,8 @@ static void NAMED(store)(const Problem *p, Real *to, Rows a, int64_t kept, bool 
                 to[l * a.count * kept + i * down + j * across] = ROW(a, i)[j][l] + 0;
 }
 
-/* Whether each row is zero, or far enough from the ends of the range that what is `FAINT` is below its rounding. */
 INLINED bool NAMED(is_moderate)(Rows a)
 {
-    const Real least = sqrt(FAINT) / LIMIT(EPSILON), most = sqrt(LIMIT(MAX) * LIMIT(EPSILON));
     Lanes strays = {0};
     for (int64_t i = 0; i < a.count; i++) {
         Lanes size = {0};
@@ -60,7 +52,7 @@ INLINED bool NAMED(is_moderate)(Rows a)
             EACH_LANE (l)
                 size[l] += fabs(ROW(a, i)[j][l]);
         EACH_LANE (l)
-            strays[l] += (size[l] == 0) | ((size[l] > least) & (size[l] < most)) ? 0 : 1;
+            strays[l] += IS_MODERATE(size[l]) ? 0 : 1;
     }
     return !memcmp(strays, (Lanes){0}, sizeof strays);
 }

@@ -1,11 +1,7 @@
 /* The methods for groups, in both precisions. */
 #include "runtime/lapack/groups.h"
 
-#include "runtime/vectorised.h"
-
-#include <float.h>
-#include <string.h>
-#include <tgmath.h>
+#include "runtime/lapack/lanes.h"
 
 /* Jacobi's methods converge quadratically, in under ten sweeps. */
 enum { MOST_SWEEPS = 30 };

@@ -2,7 +2,7 @@
  * eigenvectors of even a 3 x 3 matrix, nearly all of it in getting ready and in waiting for divisions.
  *
  * The factorisations scale nothing. A group with a matrix whose squares might overflow or underflow, or that is not
- * finite, is declined and goes to LAPACK. */
+ * finite, is declined, and its matrices go one by one. */
 #pragma once
 
 #include "runtime/lapack/batch.h"

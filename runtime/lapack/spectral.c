@@ -1,5 +1,6 @@
 /* Singular values and eigenvalues, with their vectors if the call has results for them. */
 #include "runtime/lapack/groups.h"
+#include "runtime/lapack/medium.h"
 
 #include <limits.h>
 
@@ -19,6 +20,8 @@ static bool overflows(Problem *p, double count)
 /* The factors of the transpose, stored by columns, are ours in the other order. */
 static void svd(Problem *p)
 {
+    if (tns_medium_svd(p))
+        return;
     int64_t k = p->k, size = (int64_t)p->m * p->n;
     if (wants_vectors(p) && overflows(p, 5.0 * (double)k * (double)(k + 200)))
         return;
@@ -44,13 +47,16 @@ static void svd(Problem *p)
 
 tns_status tns_svd(tns_context *ctx, const tns_call *call)
 {
-    return tns_solve_batch(
-        ctx, call, &(Method){"svd", svd, tns_group_svd, .needs_memory = true, .needs_finite = true, .reflects = true});
+    return tns_solve_batch(ctx, call,
+                           &(Method){"svd", svd, tns_group_svd, SHARED_BY_PANELS, .needs_memory = true,
+                                     .needs_finite = true, .iterates = true});
 }
 
 /* The transpose is the conjugate, and so has the conjugate vectors. */
 static void eigh(Problem *p)
 {
+    if (tns_medium_eigh(p))
+        return;
     int64_t n = p->n, real_count = wants_vectors(p) ? 1 + 5 * n + 2 * n * n : n;
     if (overflows(p, (double)(real_count + n)))
         return;
@@ -68,9 +74,9 @@ static void eigh(Problem *p)
 
 tns_status tns_eigh(tns_context *ctx, const tns_call *call)
 {
-    return tns_solve_batch(
-        ctx, call,
-        &(Method){"eigh", eigh, tns_group_eigh, .needs_memory = true, .needs_finite = true, .reflects = true});
+    return tns_solve_batch(ctx, call,
+                           &(Method){"eigh", eigh, tns_group_eigh, SHARED_BY_LAPACK, .needs_memory = true,
+                                     .needs_finite = true, .iterates = true});
 }
 
 static double real_at(const Problem *p, const void *data, int64_t index)
@@ -120,5 +126,5 @@ static void eig(Problem *p)
 tns_status tns_eig(tns_context *ctx, const tns_call *call)
 {
     return tns_solve_batch(ctx, call,
-                           &(Method){"eig", eig, .needs_memory = true, .needs_finite = true, .reflects = true});
+                           &(Method){"eig", eig, NULL, SHARED_BY_LAPACK, .needs_memory = true, .needs_finite = true});
 }

@@ -4,7 +4,6 @@
  * thousand rows. Here nearly all the work is products, and a thread keeps its part of the matrix from step to step. */
 #include "runtime/lapack/small.h"
 
-#include <omp.h>
 #include <stdalign.h>
 #include <string.h>
 
@@ -187,29 +186,27 @@ static Block tile(const Problem *p, const void *square, int i, int j)
     return tiles(p, square, i, i + 1, j, j + 1);
 }
 
-/* Runs `step` on the tiles of column `j` below the diagonal, on each thread of a team or outside one. */
-static void down_column(Problem *p, int j, void (*step)(Problem *p, int i, int j), int threads)
+/* Runs `step` on the tiles below the diagonal, a column at a time. */
+static void sweep_rows(Problem *p, void (*step)(Problem *p, int i, int j), bool backwards, Team team)
 {
-    for (int i = threads > 1 ? omp_get_thread_num() : 0; i < tile_count(p); i += threads)
-        if (i > j)
-            step(p, i, j);
-    if (threads > 1) {
+    for (int k = 0, last = tile_count(p) - 2; k <= last; k++) {
+        int j = backwards ? last - k : k;
+        for (int i = team.member; i < tile_count(p); i += team.size)
+            if (i > j)
+                step(p, i, j);
+        if (team.size > 1) {
 #pragma omp barrier
+        }
     }
 }
 
 static void sweep(Problem *p, void (*step)(Problem *p, int i, int j), bool backwards)
 {
     enum { THREADED_TILES = 5 };
-    int last = tile_count(p) - 2;
-    if (tile_count(p) < THREADED_TILES || tns_blas_own_threads() == 1) {
-        for (int j = 0; j <= last; j++)
-            down_column(p, backwards ? last - j : j, step, 1);
-        return;
-    }
-#pragma omp parallel
-    for (int j = 0; j <= last; j++)
-        down_column(p, backwards ? last - j : j, step, omp_get_num_threads());
+    if (tile_count(p) < THREADED_TILES)
+        sweep_rows(p, step, backwards, (Team){0, 1});
+    else
+        ON_THREADS(sweep_rows, p, step, backwards);
 }
 
 /* A tile is often in another core's cache, and can arrive during a product. GCC would drop a call that only does this.

@@ -1,0 +1,22 @@
+/* For methods that are written once for each type `Real`, and work on whole vectors of it. `LIMIT(name)` is that type's
+ * constant of <float.h>. */
+#pragma once
+
+#include "runtime/lapack/batch.h"
+#include "runtime/vectorised.h"
+
+#include <float.h>
+#include <string.h>
+#include <tgmath.h>
+
+#define LANES (VECTOR_BYTES / (int)sizeof(Real))
+#define EACH_LANE(l) _Pragma("omp simd") for (int l = 0; l < LANES; l++)
+#define INLINED static inline __attribute__((always_inline))
+
+/* A square below this has lost digits, and counts as zero. */
+#define FAINT (LIMIT(MIN) / LIMIT(EPSILON))
+
+/* Whether a row whose magnitudes add up to `size` is zero, or so far from the ends of the range that no square
+ * overflows and what is `FAINT` is below its rounding. */
+#define IS_MODERATE(size)                                                                                              \
+    (((size) == 0) | (((size) > sqrt(FAINT) / LIMIT(EPSILON)) & ((size) < sqrt(LIMIT(MAX) * LIMIT(EPSILON)))))
