@@ -246,8 +246,11 @@ typedef struct {
 
 /* Gives the axis's symbol, or 0 if it has one step. */
 Dim nest_add_axis(Nest *nest, Dim count, bool inner, bool sequential);
-/* Merges axes, picks the vector axis and puts the loops in order, outermost first. */
-void order_nest(Emitter *e, Nest *nest);
+typedef LIST(Nest) Nests;
+
+/* Merges axes, picks the vector axis and puts the loops in order, outermost first. If an axis goes several steps at a
+ * time, a second nest takes those that are left. */
+Nests order_nest(Emitter *e, Nest nest);
 void emit_nest(Emitter *e, Nest nest);
 /* `sum` with the output's element combined into it. */
 Step *next_sum(Point *at, const Output *output, Step *sum);

@@ -228,5 +228,7 @@ int least_tile(const Target *target, const Stage *stage, int axis, double larges
 enum { THREADED_CYCLES = 24000 };
 /* Rows of up to this many vectors can be read down their columns as they are. */
 enum { COMPACT_VECTORS = 4 };
+/* A sum whose terms pair each row of one tensor with each of another takes this many rows at a time. */
+enum { JAMMED_STEPS = 4 };
 /* No sum adds more terms in a row than this. */
 enum { LONGEST_SUM = 4096 };

@@ -384,8 +384,10 @@ static void walk_from(Walk w, int level)
 
 void emit_nest(Emitter *e, Nest nest)
 {
-    order_nest(e, &nest);
-    loop_scope(e->u, NULL);
-    walk_from((Walk){.e = e, .nest = nest, .sums = LIST_ZEROED(Steps, nest.outputs.count)}, 0);
-    loop_end(e->u);
+    Nests nests = order_nest(e, nest);
+    EACH (part, nests) {
+        loop_scope(e->u, NULL);
+        walk_from((Walk){.e = e, .nest = part, .sums = LIST_ZEROED(Steps, part.outputs.count)}, 0);
+        loop_end(e->u);
+    }
 }

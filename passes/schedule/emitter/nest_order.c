@@ -1,5 +1,6 @@
 /* Arranges a nest by the offsets that it reads and writes: axes that are contiguous everywhere merge into one, the
- * axis whose loads and stores cost least becomes the vector, and the loops follow memory. */
+ * axis whose loads and stores cost least becomes the vector, and the loops follow memory. Sums that share their loads
+ * run several at a time. */
 #include "passes/schedule/emit.h"
 
 #include <math.h>
@@ -11,6 +12,8 @@ static const double GATHER_COST = 2.5, SCATTER_COST = 5, TRANSPOSE_COST = 7, FOL
 enum { LIGHT_BODY = 16, MEDIUM_BODY = 80 };
 /* In a loop of this many vectors it pays to double even a chain of elementary functions: Black-Scholes gains 16%. */
 enum { LONG_LOOP = 32, HEAVIEST_BODY = 256 };
+
+enum { MOST_JAMMED_SUMS = 2 }; /* whose accumulators still fit the registers */
 
 /* In vectors, and in rows. */
 enum { LONGEST_BATCHED_ROW = 12, SMALLEST_BATCH = 4 };
@@ -392,23 +395,78 @@ static void batch_rows(Emitter *e, Nest *nest, int size)
     APPEND(nest->axes, inner);
 }
 
-void order_nest(Emitter *e, Nest *nest)
+/* An outer axis at each step of which the innermost sum would load the same vectors again, or -1. */
+static int jammed_axis(const Nest *nest, const Traffic *traffic)
 {
-    nest->axes = CLONE(nest->axes);
-    nest->vector = nest->crossing = nest->batch = -1;
-    nest->lanes = 1;
-    if (!nest->axes.count)
-        return;
-    Traffic traffic = traffic_of(e, nest);
-    sort_axes(nest, &traffic);
-    while (merge_once(nest, &traffic))
-        traffic = traffic_of(e, nest);
-    choose_vector(e, nest, &traffic);
-    if (nest->vector < 0)
-        return;
-    int lanes = nest->lanes;
-    widen(nest, &traffic);
-    cross(e, nest, &traffic);
-    if (lanes <= MOST_TRANSPOSED && nest->crossing < 0)
-        batch_rows(e, nest, lanes);
+    NestAxis vector = nest->axes.at[nest->vector], last = LAST(nest->axes);
+    if (!last.inner || nest->cost > LIGHT_BODY || nest->outputs.count > MOST_JAMMED_SUMS ||
+        ANY_OF(output, nest->outputs, output.combine == OP_COPY || output.scatter || output.running))
+        return -1;
+    EACH (axis, nest->axes) {
+        if (axis.inner || axis.sequential || axis_at == nest->vector || dim_estimate(axis.count) < JAMMED_STEPS ||
+            ANY_OF(output, nest->outputs, output_folds(&output, axis)))
+            continue;
+        if (ANY_OF(touch, traffic->touches,
+                   !touch.writes && !dim_mentions(touch.offset, axis.symbol) &&
+                       dim_mentions(touch.offset, vector.symbol) && dim_mentions(touch.offset, last.symbol)))
+            return axis_at;
+    }
+    return -1;
+}
+
+/* The nest for `count` blocks of `size` steps of an axis from `start` on, with outputs of its own for each step. */
+static Nest jammed(Nest nest, int position, Dim start, Dim count, int size)
+{
+    NestAxis whole = nest.axes.at[position];
+    Dim block = dim_symbol(NULL, dim_const(0), dim_offset(count, -1))->self;
+    Nest all = nest;
+    all.outputs = (Outputs){0};
+    all.ahead = (Accesses){0};
+    for (int k = 0; k < size; k++) {
+        Nest step = nest;
+        substitute(&step, DIMS(whole.symbol, NULL), DIMS(dim_add(start, dim_offset(dim_scale(block, size), k)), NULL));
+        APPEND(all.outputs, step.outputs);
+        EACH (access, step.ahead)
+            if (!k || !dims_equal(access.index, nest.ahead.at[access_at].index))
+                PUSH(all.ahead, access);
+    }
+    all.axes = CLONE(nest.axes);
+    all.axes.at[position] = (NestAxis){block, count, false, false};
+    return all;
+}
+
+static Nest arrange_vectors(Emitter *e, Nest nest)
+{
+    Traffic traffic = traffic_of(e, &nest);
+    int lanes = nest.lanes;
+    widen(&nest, &traffic);
+    cross(e, &nest, &traffic);
+    if (lanes <= MOST_TRANSPOSED && nest.crossing < 0)
+        batch_rows(e, &nest, lanes);
+    return nest;
+}
+
+Nests order_nest(Emitter *e, Nest nest)
+{
+    nest.axes = CLONE(nest.axes);
+    nest.vector = nest.crossing = nest.batch = -1;
+    nest.lanes = 1;
+    if (!nest.axes.count)
+        return LIST_OF(Nests, Nest, nest);
+    Traffic traffic = traffic_of(e, &nest);
+    sort_axes(&nest, &traffic);
+    while (merge_once(&nest, &traffic))
+        traffic = traffic_of(e, &nest);
+    choose_vector(e, &nest, &traffic);
+    if (nest.vector < 0)
+        return LIST_OF(Nests, Nest, nest);
+    int position = jammed_axis(&nest, &traffic);
+    if (position < 0)
+        return LIST_OF(Nests, Nest, arrange_vectors(e, nest));
+    Dim count = dim_max(nest.axes.at[position].count, dim_const(0)), size = dim_const(JAMMED_STEPS);
+    Dim blocks = dim_div(count, size), rest = dim_mod(count, size);
+    Nests nests = LIST_OF(Nests, Nest, arrange_vectors(e, jammed(nest, position, dim_const(0), blocks, JAMMED_STEPS)));
+    if (!dim_is(rest, 0))
+        PUSH(nests, arrange_vectors(e, jammed(nest, position, dim_mul(blocks, size), rest, 1)));
+    return nests;
 }

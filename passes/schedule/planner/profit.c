@@ -35,6 +35,16 @@ int steps_to_cover(const Stage *stage, int axis, int points)
     return (int)ceil(points / within);
 }
 
+/* Whether each step along an axis sums terms from the same matrix, as distances between points do. */
+static bool pairs_rows(const Stage *stage, int axis)
+{
+    if (stage->kind != STAGE_REDUCE || stage->reduced & AXIS(axis))
+        return false;
+    return ANY_OF(read, stage->reads,
+                  !(map_axes(read.index) & AXIS(axis)) && map_axes(read.index) & stage->reduced &&
+                      map_axes(read.index) & ~stage->reduced);
+}
+
 int least_tile(const Target *target, const Stage *stage, int axis, double largest)
 {
     const Product *product = &stage->product;
@@ -47,7 +57,7 @@ int least_tile(const Target *target, const Stage *stage, int axis, double larges
     /* Along memory, four vectors: less would waste what the prefetcher brings. */
     Dim own = dim_axis(axis, stage->extents.at[axis]);
     Accesses accesses = stage_accesses(stage);
-    int least = 1;
+    int least = pairs_rows(stage, axis) ? 2 * JAMMED_STEPS : 1;
     EACH (access, accesses) {
         double run = 1, wanted = 4 * target_lanes(target, MAX(dtype_bytes(access.value->dtype), 4));
         for (int k = access.index.count - 1; k >= 0 && run < wanted && access_bytes(stage, access) * 64 >= largest;
