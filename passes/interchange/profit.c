@@ -21,6 +21,9 @@ enum {
     LIKELY_TRIPS = 16,
 };
 
+/* What a tile computes whole takes four cycles a vector, not half of one, once it outgrows the first cache. */
+enum { MOST_CACHED = 8192, UNCACHED_COST = 8 };
+
 /* Rows no longer than this fill vectors poorly, so vectors run along the band instead. */
 enum { SHORT_ROW = 12, MOST_SHORT_ELEMENTS = 256 };
 
@@ -111,7 +114,7 @@ static void add_work(Load *load, const Band *band, const Inst *inst, double time
     if (axes.count)
         load->row_cycles += cycles / fmax(dim_estimate(band->extent), 1);
     else
-        load->shared_cycles += cycles;
+        load->shared_cycles += cycles * (visited_elements(inst) > MOST_CACHED ? UNCACHED_COST : 1);
     if (!takes_varying_column(inst) && visits_long_rows(inst, axes))
         load->long_row_cycles += cycles / fmax(dim_estimate(band->extent), 1);
     load->calls |= axes.count && inst->op == OP_CALL;
