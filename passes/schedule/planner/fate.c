@@ -12,6 +12,7 @@
 /* In vector instructions. A store and a load from the first cache cost about as much as the cheapest recomputation. */
 enum {
     GATHER_COST = 8,
+    SATURATION_COST = 6, /* a float to an integer, with its limits and NaN */
     RECOMPUTED_COST = 4,
     LARGEST_INLINED = 600, /* LLVM's time grows faster than a block's length */
 };
@@ -188,6 +189,9 @@ static void limit_mentions(Marker *m, const Inst *inst)
 
 static int own_cost(const Inst *inst)
 {
+    if (inst->op == OP_CONVERT && dtype_is_float(inst->args.at[0]->dtype) &&
+        dtype_is_integer(inst->results.at[0]->dtype))
+        return SATURATION_COST;
     if (op_is(inst->op, ELEMENTWISE))
         return op_cost(inst->op);
     if (inst->op == OP_GATHER && gathers_rows(inst))
