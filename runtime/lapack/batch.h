@@ -45,7 +45,7 @@ typedef struct {
     const char *name;
     void (*solve)(Problem *p);       /* leaves `info` other than 0 if it fails */
     bool (*solve_group)(Problem *p); /* or NULL; false if it leaves its items to `solve` */
-    int shared_work;                 /* the least m n k, if any, at which one matrix gains by threads */
+    int shared_work;                 /* the least, in multiply-adds, at which one matrix gains by threads */
     bool needs_memory, needs_finite;
     bool iterates;  /* in a group */
     bool is_linear; /* its work grows only as its operands do */

@@ -8,6 +8,10 @@
 
 #include <math.h>
 
+/* That of half a million elements. Fewer are in the cache of the thread that made them by rows, and strips of columns
+ * then take up to 1.7 times as long as one thread does. */
+enum { SHARED_WORK = 1 << 22 };
+
 /* A pivot is chosen as LAPACK does, by the sum of the magnitudes of its parts. */
 #define SIZE(z) (fabs(__real__(z)) + fabs(__imag__(z)))
 
@@ -35,5 +39,5 @@ tns_status tns_solve_tridiagonal(tns_context *ctx, const tns_call *call)
     bool is_vector = b->shape[b->rank - 1] == 1;
     return tns_solve_batch(ctx, call,
                            &(Method){"solve_tridiagonal", solvers[b->dtype], is_vector ? tns_group_tridiagonal : NULL,
-                                     .needs_memory = true, .is_linear = true, .spoils = true});
+                                     SHARED_WORK, .needs_memory = true, .is_linear = true, .spoils = true});
 }
