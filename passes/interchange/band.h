@@ -14,6 +14,7 @@ enum { NO_AXIS = -1 };
 /* What the instructions cost, in cycles, and what they keep, in bytes. */
 typedef struct {
     double row_cycles, shared_cycles; /* for each position, and for each tile */
+    double growing_cycles;            /* of `shared_cycles`, those that grow with an extent that only the run knows */
     double long_row_cycles;           /* of `row_cycles`, those spent along rows that fill vectors by themselves */
     double weight_bytes;              /* the whole operands of products, which every tile reads again */
     double partial_bytes;

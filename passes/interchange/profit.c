@@ -101,6 +101,16 @@ static bool visits_long_rows(const Inst *inst, Ints axes)
     return false;
 }
 
+static bool grows_with(const Inst *inst, Dim extent)
+{
+    Values operands = inst_operands(inst);
+    EACH (operand, operands)
+        EACH (own, operand->shape)
+            if (ANY_OF(leaf, extent->leaves, dim_mentions(own, leaf->self)))
+                return true;
+    return false;
+}
+
 static void add_work(Load *load, const Band *band, const Inst *inst, double times)
 {
     times *= likely_trips(inst);
@@ -115,6 +125,8 @@ static void add_work(Load *load, const Band *band, const Inst *inst, double time
         load->row_cycles += cycles / fmax(dim_estimate(band->extent), 1);
     else
         load->shared_cycles += cycles * (visited_elements(inst) > MOST_CACHED ? UNCACHED_COST : 1);
+    if (!axes.count && grows_with(inst, band->extent))
+        load->growing_cycles += cycles;
     if (!takes_varying_column(inst) && visits_long_rows(inst, axes))
         load->long_row_cycles += cycles / fmax(dim_estimate(band->extent), 1);
     load->calls |= axes.count && inst->op == OP_CALL;
@@ -231,6 +243,8 @@ const char *band_refusal(const Target *target, const Band *band, Load load)
         return "it has too little work";
     if (load.weight_bytes * 2 > target->l2_bytes)
         return "every tile would read a large operand of a product again";
+    if (WANTED_TILES * load.growing_cycles > load.row_cycles * dim_estimate(band->extent))
+        return "every tile would repeat work along the whole axis";
     if (load.edits_argument)
         return "tiles would copy what it updates in place";
     if (load.calls && band->lanes_last)
