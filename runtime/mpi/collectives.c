@@ -75,15 +75,15 @@ static Reduction sum_of(int64_t dtype)
     return dtype == TNS_I64 ? SUM_I64 : dtype == TNS_F32 || dtype == TNS_C64 ? SUM_F32 : SUM_F64;
 }
 
-#define EACH_LANE(field) for (size_t k = 0; k < sizeof to->field / sizeof *to->field; k++)
+#define ALL_LANES(field) for (size_t k = 0; k < sizeof to->field / sizeof *to->field; k++)
 
 static void combine_cell(const Cell *restrict from, Cell *restrict to)
 {
     switch (to->reduction) {
-    case SUM_F32: EACH_LANE(f32) to->f32[k] += from->f32[k]; break;
-    case SUM_F64: EACH_LANE(f64) to->f64[k] += from->f64[k]; break;
-    case SUM_I64: EACH_LANE(i64) __builtin_add_overflow(to->i64[k], from->i64[k], &to->i64[k]); break;
-    case MAX_I64: EACH_LANE(i64) to->i64[k] = to->i64[k] > from->i64[k] ? to->i64[k] : from->i64[k]; break;
+    case SUM_F32: ALL_LANES(f32) to->f32[k] += from->f32[k]; break;
+    case SUM_F64: ALL_LANES(f64) to->f64[k] += from->f64[k]; break;
+    case SUM_I64: ALL_LANES(i64) __builtin_add_overflow(to->i64[k], from->i64[k], &to->i64[k]); break;
+    case MAX_I64: ALL_LANES(i64) to->i64[k] = to->i64[k] > from->i64[k] ? to->i64[k] : from->i64[k]; break;
     }
 }
 
