@@ -54,7 +54,10 @@ INLINED bool NAMED(is_moderate)(Rows a)
         EACH_LANE (l)
             strays[l] += IS_MODERATE(size[l]) ? 0 : 1;
     }
-    return !memcmp(strays, (Lanes){0}, sizeof strays);
+    for (int l = 0; l < LANES; l++)
+        if (strays[l] != 0)
+            return false;
+    return true;
 }
 
 INLINED void NAMED(set_identity)(Rows a)

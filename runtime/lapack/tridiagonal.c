@@ -6,7 +6,7 @@
 
 #include "runtime/vectorised.h"
 
-#include <math.h>
+#include <tgmath.h>
 
 /* That of half a million elements. Fewer are in the cache of the thread that made them by rows, and strips of columns
  * then take up to 1.7 times as long as one thread does. */
