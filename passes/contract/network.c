@@ -103,7 +103,7 @@ static bool is_inside(Dims index, Dims shape)
 
 /* Takes in the instruction that makes `value`, if it can. Where the index is outside a sum of products, it is outside
  * one of the operands too, and still gives zero. */
-static bool merge(Gatherer *g, const Value *value, Dims index, bool inside)
+static bool merge(Gatherer *g, const Value *value, Dims index, bool inside, bool exclusive)
 {
     const Inst *def = value->def;
     if (g->products >= MOST_MERGED ||
@@ -118,21 +118,30 @@ static bool merge(Gatherer *g, const Value *value, Dims index, bool inside)
     g->n.negated ^= def->op == OP_NEG;
     g->products++;
     EACH (arg, def->args)
-        expand(g, arg, index, true);
+        expand(g, arg, index, exclusive);
     return true;
+}
+
+/* Each network that uses one may as well have its factors, which are smaller. */
+static bool is_outer_product(const Value *value)
+{
+    const Inst *product = value_def(value, OP_MUL);
+    Axes left = product ? flat_axes(product->args.at[0]) : 0, right = product ? flat_axes(product->args.at[1]) : 0;
+    return left & ~right && right & ~left;
 }
 
 /* `exclusive` says that the network is all that uses what led to `value`. */
 static void expand(Gatherer *g, Value *value, Dims index, bool exclusive)
 {
     bool inside = is_inside(index, value->shape);
-    exclusive = exclusive && g->merging != MERGE_NOTHING && value->def && value->region == g->region &&
-                used_once(g->uses, value);
+    bool may_merge = g->merging != MERGE_NOTHING && value->def && value->region == g->region;
+    exclusive = exclusive && may_merge && used_once(g->uses, value);
+    may_merge = exclusive || (may_merge && is_outer_product(value));
     if (inside && value_def(value, OP_VIEW))
         expand(g, value->def->args.at[0], dims_at(value->def->attr.dims, index), exclusive);
     else if (inside && value_is_const(value, NULL))
         PUSH(g->n.factors, (Factor){.value = value});
-    else if (!exclusive || !merge(g, value, index, inside))
+    else if (!may_merge || !merge(g, value, index, inside, exclusive))
         PUSH(g->n.factors, (Factor){value, index, labels_in(index)});
 }
 
