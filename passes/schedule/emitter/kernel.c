@@ -343,6 +343,21 @@ static Dim open_tiles(Run *r, int axis)
     return count;
 }
 
+/* Threads take runs of tasks. In a loop each should keep the same rows of every tensor, whether or not a few channels
+ * come first, or else they change caches at every step. */
+static Ints task_order(const Run *r)
+{
+    Ints order = CLONE(r->tiling.order);
+    if (!r->plan->region->parent || dim_is(r->e->threads, 1) || r->streams || order.count < 2 ||
+        ANY_OF(stage, r->kernel->stages, stage->kind == STAGE_PRODUCT))
+        return order;
+    if (dim_at_most(r->tiling.cuts.at[order.at[0]].extent, dim_const(MOST_CHANNELS))) {
+        order.at[0] = order.at[1];
+        order.at[1] = r->tiling.order.at[0];
+    }
+    return order;
+}
+
 static void emit_task(Run *r, Groups groups, Dim task)
 {
     Emitter *e = r->e;
@@ -351,8 +366,9 @@ static void emit_task(Run *r, Groups groups, Dim task)
     r->chunks = LIST_ZEROED(Ranges, r->tiling.cuts.count);
     /* In steps: as one Dim, the positions of many axes would nest divisions past what proofs can afford. */
     Step *rest = dim_step(e, task);
-    for (int k = r->tiling.order.count - 1; k >= 0; k--) {
-        int axis = r->tiling.order.at[k];
+    Ints order = task_order(r);
+    for (int k = order.count - 1; k >= 0; k--) {
+        int axis = order.at[k];
         Cut cut = r->tiling.cuts.at[axis];
         Step *count = dim_step(e, cut.tasks), *position = k ? loop_binary(e->u, OP_MOD, rest, count) : rest;
         rest = dim_is(cut.tasks, 1) ? rest : loop_binary(e->u, OP_DIV, rest, count);

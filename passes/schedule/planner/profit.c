@@ -207,6 +207,17 @@ static double leeway(const Merge *m, Stages stages)
     return 1;
 }
 
+/* Whether threads would share a tensor along another axis than its first, as the other kernels of a loop do not. */
+static bool changes_owners(const Merge *m, Stages stages)
+{
+    const Stage *first = m->pair.first;
+    Ints axes = axes_in(m->axes);
+    Dims shape = first->write.value->shape;
+    return m->plan->region->parent && shape.count > 1 && dim_estimate(shape.at[0]) > MOST_CHANNELS &&
+           !ANY_OF(stage, stages, stage->kind == STAGE_PRODUCT || stage->kind == STAGE_REDUCE) &&
+           !ANY_OF(axis, axes, access_anchor(first, first->write, domain_axis(first, axis)) == 0);
+}
+
 const char *merge_refusal(Merge *m, int size)
 {
     if (is_free(m))
@@ -236,6 +247,8 @@ const char *merge_refusal(Merge *m, int size)
         return "its tiles would be narrow strips";
     if (!narrows_heaviest(m, &work))
         return NULL;
+    if (work >= THREADED_CYCLES && changes_owners(m, stages))
+        return "its rows would change threads at every step";
     if (work >= 2 * THREADED_CYCLES && tiles < FEWEST_TILES)
         return "too few tiles would be left for threads";
     return m->pair.bytes * WORTHWHILE_FRACTION < largest ? "it would save too little" : NULL;
