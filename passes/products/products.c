@@ -21,11 +21,16 @@
 /* Another order must promise this much more speed, since it may also keep an epilogue from fusing. */
 static const double REORDER_GAIN = 1.15;
 
+/* A copy larger than the second cache does not pay for itself in so few steps. With 8, products of 4 rows take 1.5 to 2
+ * times as long with one, and those of 256 rows the same. */
+enum { FEW_STEPS = 12 };
+
 typedef struct {
     Rewriter r;
     const Pipeline *p;
     const Target *target;
     const Region *around_loop; /* the new region that holds the innermost open loop, or NULL */
+    double steps;              /* of all open loops together */
     Map *origins;
     bool avoids_dots;
 } Shaper;
@@ -49,6 +54,8 @@ static bool is_invariant(const Shaper *s, Value *value)
 {
     if (is_embedded(s->p, s->origins, value))
         return true;
+    if (s->steps <= FEW_STEPS && value_bytes(value) > s->target->l2_bytes)
+        return false;
     const Region *region = s->around_loop;
     while (region && region != value->region)
         region = region->parent;
@@ -289,13 +296,16 @@ static void visit(Rewriter *r, const Inst *inst)
         return;
     }
     const Region *outer = s->around_loop;
+    double steps = s->steps;
     s->around_loop = inst_is_loop(inst) ? r->b->region : outer;
+    s->steps *= inst->op == OP_FOR ? dim_estimate(inst->attr.dims.at[0]) : inst->op == OP_WHILE ? NOMINAL_EXTENT : 1;
     rewrite_copy(r, inst);
+    s->steps = steps;
     s->around_loop = outer;
 }
 
 void pass_products(const Pipeline *p, Function *function)
 {
-    Shaper shaper = {{.visit = visit}, p, &p->target, NULL, NEW(Map), false};
+    Shaper shaper = {{.visit = visit}, p, &p->target, NULL, 1, NEW(Map), false};
     rewrite_function(&shaper.r, p->module, function);
 }
