@@ -14,7 +14,7 @@ function(runtime_library name)
 endfunction()
 
 # Where a vector of these methods is several of the processor's, it stays in registers only if its loop is written out.
-set_source_files_properties(lapack/groups.c lapack/medium.c PROPERTIES
+set_source_files_properties(fft/butterflies.c lapack/groups.c lapack/medium.c PROPERTIES
                             COMPILE_OPTIONS "-ffp-contract=fast;$<$<C_COMPILER_ID:GNU>:-fpeel-loops>")
 
 runtime_library(runtime)

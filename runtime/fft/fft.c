@@ -1,11 +1,12 @@
-/* Transforms of the last axis, or of the one before it, on FFTW.
+/* Transforms of the last axis, or of the one before it. Many short ones go together (`butterflies.h`), and the rest to
+ * FFTW.
  *
- * A plan is for one aligned row, and is estimated rather than measured. So a row's bits depend on nothing but the row:
- * not on the run, the threads, the batch or its address. Columns pass through scratch memory, as does a row that is
- * not aligned. */
+ * FFTW's plan is for one aligned row, and is estimated rather than measured. So bits depend on neither the run, the
+ * threads nor the address. Columns pass through scratch memory, as does a row that is not aligned. */
 #include "runtime/context.h"
+#include "runtime/fft/butterflies.h"
+#include "runtime/fft/strip.h"
 #include "runtime/routines.h"
-#include "runtime/strip.h"
 #include "runtime/tensor.h"
 #include "runtime/vectorised.h"
 
@@ -27,6 +28,7 @@ typedef enum { FORWARD, BACKWARD, FROM_REAL, TO_REAL } Kind;
 typedef struct {
     Kind kind;
     bool single;
+    bool in_lanes; /* the handle is a `tns_butterflies` */
     int64_t length;
     void *handle; /* NULL in an unused entry */
 } Plan;
@@ -42,8 +44,15 @@ typedef struct {
 
 /* Plans */
 
+static bool is_real(Kind kind)
+{
+    return kind == FROM_REAL || kind == TO_REAL;
+}
+
 static void *make_handle(const Plan *plan, void *in, void *out)
 {
+    if (plan->in_lanes)
+        return tns_butterflies_new(plan->length, is_real(plan->kind), plan->single);
     /* FFTW's own lock also covers other modules, and the program around them. */
     fftw_make_planner_thread_safe();
     fftwf_make_planner_thread_safe();
@@ -58,7 +67,9 @@ static void *make_handle(const Plan *plan, void *in, void *out)
 
 static void destroy(const Plan *plan)
 {
-    if (plan->handle)
+    if (plan->in_lanes)
+        free(plan->handle);
+    else if (plan->handle)
         FFTW(plan, destroy_plan, plan->handle);
 }
 
@@ -97,11 +108,13 @@ static void *find_handle(tns_context *ctx, Plan wanted, void *in, void *out, con
         return NULL;
     }
     for (const Plan *plan = kept->plans; plan < kept->plans + KEPT_PLANS; plan++)
-        if (plan->handle && plan->kind == wanted.kind && plan->single == wanted.single && plan->length == wanted.length)
+        if (plan->handle && plan->kind == wanted.kind && plan->single == wanted.single &&
+            plan->in_lanes == wanted.in_lanes && plan->length == wanted.length)
             return plan->handle;
     if (!has_room(ctx, &wanted, where))
         return NULL;
-    wanted.handle = make_handle(&wanted, in, out);
+    if (!(wanted.handle = make_handle(&wanted, in, out)))
+        tns_out_of_memory(ctx, wanted.length * tns_dtypes[TNS_C128].bytes, where);
     destroy(&kept->plans[kept->oldest]);
     kept->plans[kept->oldest] = wanted;
     kept->oldest = (kept->oldest + 1) % KEPT_PLANS;
@@ -114,11 +127,12 @@ typedef struct {
     Plan plan;
     char *in, *out;
     int64_t in_length, out_length;
-    int in_width, out_width; /* bytes of an element */
-    int64_t columns, strip;  /* in all and at once, if it is those that are transformed */
-    char *spare;             /* `strip + 1` rows per thread, */
-    int64_t spare_bytes;     /* each of this size */
-    bool divides;            /* by the length */
+    int in_width, out_width;           /* bytes of an element */
+    int64_t count;                     /* of transforms */
+    int64_t columns, strip;            /* in all and at once, if it is those that are transformed */
+    char *spare;                       /* rows of scratch, */
+    int64_t spare_bytes, thread_bytes; /* of one, and of a thread's */
+    bool divides;                      /* by the length */
 } Rows;
 
 TNS_VECTORISED static void divide(const Plan *plan, void *row, int64_t bytes)
@@ -159,7 +173,7 @@ static void transform_rows(void *captured, int64_t begin, int64_t end, int64_t t
     const Rows *rows = captured;
     const Plan *plan = &rows->plan;
     int64_t in_bytes = rows->in_length * rows->in_width, out_bytes = rows->out_length * rows->out_width;
-    char *spare_in = rows->spare + 2 * thread * rows->spare_bytes, *spare_out = spare_in + rows->spare_bytes;
+    char *spare_in = rows->spare + thread * rows->thread_bytes, *spare_out = spare_in + rows->spare_bytes;
     for (int64_t row = begin; row < end; row++) {
         char *in = rows->in + row * in_bytes, *out = rows->out + row * out_bytes;
         if (plan->kind == TO_REAL || !is_aligned(plan, in))
@@ -175,7 +189,7 @@ static void transform_rows(void *captured, int64_t begin, int64_t end, int64_t t
 
 static int64_t strip_count(const Rows *r)
 {
-    return (r->columns - 1) / r->strip + 1;
+    return (r->columns - (r->plan.in_lanes ? tns_butterfly_lanes(r->plan.single) : 1)) / r->strip + 1;
 }
 
 /* Each row of scratch is transformed into the one before it. */
@@ -183,7 +197,7 @@ static void transform_strips(void *captured, int64_t begin, int64_t end, int64_t
 {
     const Rows *r = captured;
     int64_t step = r->spare_bytes;
-    char *spare = r->spare + (r->strip + 1) * thread * step;
+    char *spare = r->spare + thread * r->thread_bytes;
     for (int64_t k = begin; k < end; k++) {
         int64_t matrix = k / strip_count(r), first = k % strip_count(r) * r->strip;
         int64_t count = r->columns - first < r->strip ? r->columns - first : r->strip;
@@ -197,6 +211,42 @@ static void transform_strips(void *captured, int64_t begin, int64_t end, int64_t
     }
 }
 
+/* Many at a time */
+
+static tns_transforms in_lanes(const Rows *r, int64_t in_start, int64_t out_start, int64_t count, int64_t thread)
+{
+    return (tns_transforms){r->plan.handle,
+                            r->plan.kind == BACKWARD || r->plan.kind == TO_REAL,
+                            r->divides ? 1 / (double)r->plan.length : 1,
+                            r->in + in_start * r->in_width,
+                            r->out + out_start * r->out_width,
+                            count,
+                            r->columns,
+                            r->spare + thread * r->thread_bytes};
+}
+
+static void transform_row_groups(void *captured, int64_t begin, int64_t end, int64_t thread)
+{
+    const Rows *r = captured;
+    int64_t first = begin * r->strip;
+    tns_transforms rows =
+        in_lanes(r, first * r->in_length, first * r->out_length, MIN(end * r->strip, r->count) - first, thread);
+    tns_run_butterflies(&rows);
+}
+
+/* The last strip takes what would not fill a vector. */
+static void transform_column_groups(void *captured, int64_t begin, int64_t end, int64_t thread)
+{
+    const Rows *r = captured;
+    int64_t strips = strip_count(r);
+    for (int64_t k = begin; k < end; k++) {
+        int64_t first = k % strips * r->strip, start = k / strips * r->in_length * r->columns + first;
+        tns_transforms columns =
+            in_lanes(r, start, start, k % strips + 1 < strips ? r->strip : r->columns - first, thread);
+        tns_run_butterflies(&columns);
+    }
+}
+
 /* The routines */
 
 static bool has_option(const tns_call *call, const char *word)
@@ -207,20 +257,25 @@ static bool has_option(const tns_call *call, const char *word)
 static Rows rows_of(const tns_call *call, Kind kind, int64_t axis, int64_t threads)
 {
     const tns_tensor *in = &call->args[0], *out = &call->results[0];
-    Rows r = {{kind, in->dtype == TNS_F32 || in->dtype == TNS_C64, (kind == TO_REAL ? out : in)->shape[axis], NULL},
-              in->data,
-              out->data,
-              in->shape[axis],
-              out->shape[axis],
-              tns_dtypes[in->dtype].bytes,
-              tns_dtypes[out->dtype].bytes,
-              .columns = tns_shape_product(in->shape + axis + 1, in->rank - axis - 1, 1),
-              .divides = has_option(call, "divided")};
-    int64_t widest = kind == TO_REAL ? r.in_width : r.out_width, most = STRIP_BYTES / widest;
-    int64_t share = (tns_tensor_size(in) / r.in_length - 1) / threads + 1;
-    r.strip = MIN(r.columns, MIN(share, most));
+    Rows r = {
+        {kind, in->dtype == TNS_F32 || in->dtype == TNS_C64, false, (kind == TO_REAL ? out : in)->shape[axis], NULL},
+        in->data,
+        out->data,
+        in->shape[axis],
+        out->shape[axis],
+        tns_dtypes[in->dtype].bytes,
+        tns_dtypes[out->dtype].bytes,
+        .columns = tns_shape_product(in->shape + axis + 1, in->rank - axis - 1, 1),
+        .divides = has_option(call, "divided")};
+    r.count = tns_tensor_size(in) / r.in_length;
+    int64_t widest = kind == TO_REAL ? r.in_width : r.out_width, lanes = tns_butterfly_lanes(r.plan.single);
+    r.plan.in_lanes = (r.columns > 1 ? r.columns >= lanes && !is_real(kind) : 2 * r.count > lanes) &&
+                      tns_butterflies_suit(r.plan.length, is_real(kind), r.count);
+    r.strip = MIN(r.columns, MIN((r.count - 1) / threads + 1, STRIP_BYTES / widest));
+    r.strip = r.plan.in_lanes ? roundup(r.strip, lanes) : r.strip;
     /* An odd number of cache lines spreads the rows over the cache. */
     r.spare_bytes = ((MIN(r.in_length, r.out_length) * widest / ALIGNMENT + 1) | 1) * ALIGNMENT;
+    r.thread_bytes = (r.strip + (r.plan.in_lanes ? lanes : 1)) * r.spare_bytes;
     return r;
 }
 
@@ -233,14 +288,17 @@ static tns_status transform(tns_context *ctx, const tns_call *call, Kind kind)
     int64_t points = MAX(size, tns_tensor_size(out));
     int64_t threads = size == in->shape[axis] || points < THREADED_POINTS ? 1 : tns_thread_count(ctx);
     Rows rows = rows_of(call, kind, axis, threads);
-    rows.spare = tns_scratch(ctx, (rows.strip + 1) * threads * rows.spare_bytes, call->where);
+    rows.spare = tns_scratch(ctx, threads * rows.thread_bytes, call->where);
     if (!rows.spare)
         return TNS_ERROR_MEMORY;
     rows.plan.handle = find_handle(ctx, rows.plan, rows.spare, rows.spare + rows.spare_bytes, call->where);
     if (!rows.plan.handle)
         return TNS_ERROR_MEMORY;
     tns_task *task = rows.columns > 1 ? transform_strips : transform_rows;
-    int64_t count = tns_shape_product(in->shape, axis, strip_count(&rows));
+    if (rows.plan.in_lanes)
+        task = rows.columns > 1 ? transform_column_groups : transform_row_groups;
+    int64_t count =
+        rows.columns > 1 ? rows.count / rows.columns * strip_count(&rows) : (rows.count - 1) / rows.strip + 1;
     if (threads > 1)
         tns_parallel(ctx, task, &rows, count);
     else

@@ -1,5 +1,5 @@
 /* A strip goes four rows of the matrix at a time. Those lie too far apart for the processor to foresee them. */
-#include "runtime/strip.h"
+#include "runtime/fft/strip.h"
 
 #include "runtime/vectorised.h"
 
