@@ -103,7 +103,8 @@ static const char *advice(const char *previous, const char *found, Strings expec
     if (habit_advice(found) || habit_advice(previous))
         return habit_advice(found) ? habit_advice(found) : habit_advice(previous);
     if (after_operand && !strings_contain(expected, "<") && found[0] && strchr("<>=!", found[0]))
-        return "comparisons do not chain: write `a < b && b < c`, or `(a < b) & (b < c)` for tensors";
+        return "comparisons do not chain, and `&` binds tighter: write `a < b && b < c`, or `(a < b) & (b < c)` for "
+               "tensors";
     if ((after_operand || strings_contain(expected, "a number")) && !strcmp(found, "if"))
         return "a conditional expression is written `condition ? a : b`";
     if (after_operand && !strcmp(found, "for"))
