@@ -26,6 +26,7 @@ void pass_checks(const Pipeline *p, Function *function);
 void pass_unroll(const Pipeline *p, Function *function);
 void pass_gpu(const Pipeline *p, Function *function);
 void pass_fma(const Pipeline *p, Function *function);
+void pass_searches(const Pipeline *p, Function *function);
 
 /* These give a new region for the builder's place, with the parameters and results of the old. */
 

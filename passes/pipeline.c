@@ -47,6 +47,7 @@ static const Pass passes[] = {
     {"tidy",        LOWER,    UNLESS_DISABLED, pass_simplify},
     {"gpu",         LOWER,    ALWAYS,          pass_gpu},
     {"fma",         LOWER,    OPTIMISING,      pass_fma},
+    {"searches",    LOWER,    ALWAYS,          pass_searches},
     {"direct",      SCHEDULE, OPTIMISING,      NULL},
     {"winograd",    SCHEDULE, OPTIMISING,      NULL},
     {"fuse",        SCHEDULE, OPTIMISING,      NULL},

@@ -7,3 +7,8 @@
 #else
 #define TNS_VECTORISED
 #endif
+
+/* A helper of such a function, which must become part of each form; often also so that its arguments are constants. */
+#define INLINED static inline __attribute__((always_inline))
+
+enum { TNS_VECTOR_BYTES = 64 }; /* of the widest */

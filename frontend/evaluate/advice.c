@@ -40,7 +40,7 @@ static const Habit name_habits[] = {
     {" logcumsumexp cummax cummin ",
      "the running functions are `cumsum` and `cumprod`; write a `for` loop for any other"},
     {" conv3d ", "convolutions have one or two axes; for three, sum `conv2d` over the kernels' depth"},
-    {" batch_norm ", "write `(x - mean(x, axis=0)) * rsqrt(variance(x, axis=0) + 1e-5)`"},
+    {" batch_norm ", "for rows of features, write `(x - mean(x, axis=0)) * rsqrt(variance(x, axis=0) + 1e-5)`"},
     {" lu_solve ", "write `solve(a, b)`: calls on the same matrix share its factors"},
     {" bincount histogram segment_sum ", "`counts[index] += 1` adds at every duplicate index"},
     {" allclose isclose ", "write `assert_close(a, b)`, or `abs(a - b) <= tolerance`"},

@@ -50,7 +50,8 @@ static bool ends_with(Access operand, Axes axes)
     return last && axes & AXIS(last->position);
 }
 
-static bool is_invariant(const Shaper *s, Value *value)
+/* Whether it pays to lay an operand out once, ahead of the products that read it. */
+static bool is_laid_out_once(const Shaper *s, Value *value)
 {
     if (is_embedded(s->p, s->origins, value))
         return true;
@@ -138,7 +139,7 @@ static Value *directly(const Shaper *s, Values operands, Labels labels)
         return by_dots(s, product, extents, labels, dot);
     /* A plain matrix multiplies a vector best as a reduction, which fuses more freely, and is packed before a loop. */
     bool is_plain = !is_encoded(s->origins, product.right.value) && !is_embedded(s->p, s->origins, product.right.value);
-    if (is_plain && (!product.rows || is_invariant(s, product.right.value)))
+    if (is_plain && (!product.rows || is_laid_out_once(s, product.right.value)))
         return NULL;
     return direct_product(s->p, s->r.b, s->origins, product, extents, labels);
 }
@@ -158,9 +159,9 @@ static Value *contract_hoisting(const Shaper *s, Values operands, Labels labels)
     labels = CLONE(labels);
     if (operands.at[0] == operands.at[1] || run & (run - 1))
         return ir_contract(b, operands, labels);
-    if (is_invariant(s, product.right.value))
+    if (is_laid_out_once(s, product.right.value))
         operands.at[right] = packed_once(s, product.right, product.depth, run, &labels.at[right]);
-    if (is_invariant(s, product.left.value) && !ends_with(product.left, product.depth))
+    if (is_laid_out_once(s, product.left.value) && !ends_with(product.left, product.depth))
         operands.at[!right] = packed_once(s, product.left, product.rows, product.depth, &labels.at[!right]);
     return ir_contract(b, operands, labels);
 }
@@ -191,7 +192,7 @@ static Arrangement cheapest_order(const Shaper *s, Values operands, Labels label
     Ints domain = contraction_domain(operands, labels, &a.extents), best = a.result;
     EACH (operand, operands) {
         a.operands[operand_at] = positions_of(domain, labels.at[operand_at]);
-        a.is_laid_out[operand_at] = is_invariant(s, operand);
+        a.is_laid_out[operand_at] = is_laid_out_once(s, operand);
     }
     double least = product_cycles(s->target, a) / REORDER_GAIN;
     for (int turned = 0; turned < 2; turned++) {

@@ -228,9 +228,11 @@ int least_tile(const Target *target, const Stage *stage, int axis, double larges
 enum { THREADED_CYCLES = 24000 };
 /* Rows of up to this many vectors can be read down their columns as they are. */
 enum { COMPACT_VECTORS = 4 };
-/* A first axis this short holds the components of a field, and threads share the next one. */
+/* A first axis this short holds the components of a field, and threads share the next one. Nine are those of a
+ * 3 x 3 tensor, or of a lattice gas. */
 enum { MOST_CHANNELS = 9 };
-/* A sum whose terms pair each row of one tensor with each of another takes this many rows at a time. */
+/* A sum whose terms pair each row of one tensor with each of another takes this many rows at a time. Distances
+ * and min-plus products then take half the time. */
 enum { JAMMED_STEPS = 4 };
 /* No sum adds more terms in a row than this. */
 enum { LONGEST_SUM = 4096 };

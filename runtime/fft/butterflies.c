@@ -10,14 +10,13 @@
 #include <string.h>
 
 enum {
-    VECTOR_BYTES = 64,
-    WIDE_LEVEL = 4,          /* of a processor with such vectors */
+    WIDE_LEVEL = 4,          /* of a processor with vectors of 64 bytes */
     SHORTEST = 8,            /* complex points, which fill one */
     LONGEST = 4096,          /* at which rows take as long by FFTW, and columns 1.5 times */
     POINTS_A_TRANSFORM = 16, /* long ones gain too little to leave threads without work */
     LARGEST_RADIX = 7,
     MOST_CACHED = 512, /* vectors */
-    ROWS_AHEAD = 12,
+    ROWS_AHEAD = 12,   /* from 4 to 16 all gain a tenth on large matrices */
 };
 
 struct tns_butterflies {

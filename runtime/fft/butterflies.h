@@ -4,6 +4,8 @@
  * transposed for it. Here every butterfly is on whole vectors, and columns are only copied. */
 #pragma once
 
+#include "runtime/vectorised.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -13,7 +15,7 @@ typedef struct tns_butterflies tns_butterflies;
 /* The transforms in a vector. */
 static inline int tns_butterfly_lanes(bool is_single)
 {
-    return is_single ? 8 : 4;
+    return TNS_VECTOR_BYTES / (int)(is_single ? sizeof(float[2]) : sizeof(double[2]));
 }
 
 /* Whether this is the faster way for `count` of the length, on this processor. `is_real` if one side of the transform

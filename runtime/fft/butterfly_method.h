@@ -5,11 +5,10 @@
 #define Vector NAMED(Vector)
 #define Loose NAMED(Loose)
 #define Wheel NAMED(Wheel)
-#define LANES (VECTOR_BYTES / (int)sizeof(Real) / 2)
-#define INLINED static inline __attribute__((always_inline))
+#define LANES (TNS_VECTOR_BYTES / (int)sizeof(Real) / 2)
 #define UNROLLED _Pragma("GCC unroll 8")
 
-typedef Real Vector __attribute__((vector_size(VECTOR_BYTES)));
+typedef Real Vector __attribute__((vector_size(TNS_VECTOR_BYTES)));
 /* As it lies in an operand. */
 typedef Vector Loose __attribute__((aligned(sizeof(Real)), may_alias));
 
@@ -110,12 +109,13 @@ TNS_VECTORISED static void NAMED(run_passes)(const tns_transforms *t, Vector *po
     }
 }
 
-/* From the transform of pairs of real numbers to twice their own, after the passes; or back, before them. */
+/* From the transform of pairs of real numbers to their own, after the passes; or back, before them. */
 TNS_VECTORISED static void NAMED(untangle)(const tns_transforms *t, Vector *points)
 {
     Wheel w;
     NAMED(start_wheel)(&w, t);
     int count = t->plan->points;
+    Real share = t->is_inverse ? 1 : 0.5F;
     if (!t->is_inverse)
         points[count] = points[0];
     for (int k = 1; t->is_inverse && k < 2 * LANES; k += 2)
@@ -123,7 +123,8 @@ TNS_VECTORISED static void NAMED(untangle)(const tns_transforms *t, Vector *poin
     for (int k = 0; k <= count / 2; k++) {
         Vector *low = points + (t->is_inverse ? k : t->plan->places[k]);
         Vector *high = points + (t->is_inverse ? count - k : t->plan->places[count - k]);
-        Vector mirrored = *high * w.conjugator, even = *low + mirrored, odd = TURNED(&w, *low - mirrored);
+        Vector own = *low * share, mirrored = *high * (w.conjugator * share);
+        Vector even = own + mirrored, odd = TURNED(&w, own - mirrored);
         odd = ROTATED(&w, odd, ROOT(&w, k));
         *low = even + odd;
         *high = (even - odd) * w.conjugator;
@@ -153,7 +154,7 @@ INLINED void NAMED(move_rows)(const tns_transforms *t, int64_t first, bool gives
 {
     const tns_butterflies *plan = t->plan;
     int64_t length = plan->points + (plan->is_real && t->is_inverse != gives), starts[LANES];
-    Real scale = (Real)(plan->is_real && !t->is_inverse ? t->scale / 2 : t->scale), *out = (Real *)t->out;
+    Real scale = (Real)t->scale, *out = (Real *)t->out;
     const Real *in = (const Real *)t->in;
     Vector *points = t->scratch, square[LANES];
     UNROLLED

@@ -215,14 +215,14 @@ static void transform_strips(void *captured, int64_t begin, int64_t end, int64_t
 
 static tns_transforms in_lanes(const Rows *r, int64_t in_start, int64_t out_start, int64_t count, int64_t thread)
 {
-    return (tns_transforms){r->plan.handle,
-                            r->plan.kind == BACKWARD || r->plan.kind == TO_REAL,
-                            r->divides ? 1 / (double)r->plan.length : 1,
-                            r->in + in_start * r->in_width,
-                            r->out + out_start * r->out_width,
-                            count,
-                            r->columns,
-                            r->spare + thread * r->thread_bytes};
+    return (tns_transforms){.plan = r->plan.handle,
+                            .is_inverse = r->plan.kind == BACKWARD || r->plan.kind == TO_REAL,
+                            .scale = r->divides ? 1 / (double)r->plan.length : 1,
+                            .in = r->in + in_start * r->in_width,
+                            .out = r->out + out_start * r->out_width,
+                            .count = count,
+                            .columns = r->columns,
+                            .scratch = r->spare + thread * r->thread_bytes};
 }
 
 static void transform_row_groups(void *captured, int64_t begin, int64_t end, int64_t thread)

@@ -8,12 +8,9 @@
 
 enum { SIDE = 4, ROWS_AHEAD = 12, CACHE_LINE = 64 };
 
-/* These are fast only where their last arguments are constants. */
-#define SPECIALISED static inline __attribute__((always_inline))
-
 typedef uint64_t Four __attribute__((vector_size(32), aligned(4), may_alias));
 
-SPECIALISED void transpose_square(char *to, int64_t to_step, const char *from, int64_t from_step)
+INLINED void transpose_square(char *to, int64_t to_step, const char *from, int64_t from_step)
 {
     Four a = *(const Four *)from, b = *(const Four *)(from + from_step);
     Four c = *(const Four *)(from + 2 * from_step), d = *(const Four *)(from + 3 * from_step);
@@ -26,8 +23,8 @@ SPECIALISED void transpose_square(char *to, int64_t to_step, const char *from, i
     }
 }
 
-SPECIALISED void transpose(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t rows,
-                           int64_t columns, int64_t width)
+INLINED void transpose(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t rows, int64_t columns,
+                       int64_t width)
 {
     if (width == sizeof(uint64_t) && rows == SIDE && columns == SIDE) {
         transpose_square(to, to_step, from, from_step);
@@ -38,7 +35,7 @@ SPECIALISED void transpose(char *to, int64_t to_step, const char *from, int64_t 
             memcpy(to + j * to_step + i * width, from + i * from_step + j * width, width);
 }
 
-SPECIALISED void move_elements(tns_strip s, int64_t width, bool gathers)
+INLINED void move_elements(tns_strip s, int64_t width, bool gathers)
 {
     for (int64_t i = 0; i < s.length; i += SIDE) {
         for (int64_t next = i + ROWS_AHEAD; next < i + ROWS_AHEAD + SIDE && next < s.length; next++)

@@ -213,7 +213,7 @@ static tns_status provide_memory(Batch *batch, int64_t threads)
 static int group_size(const Batch *batch)
 {
     const Problem *p = &batch->model;
-    int lanes = VECTOR_BYTES / tns_dtypes[p->dtype].bytes;
+    int lanes = TNS_VECTOR_BYTES / tns_dtypes[p->dtype].bytes;
     int64_t size = (int64_t)p->m * p->n;
     bool is_full_enough = batch->method->iterates
                               ? (batch->count < lanes ? batch->count : lanes) * JACOBI_ROWS_AN_ITEM >= p->k

@@ -8,6 +8,7 @@
 
 #include "runtime/blas/blas.h"
 #include "runtime/routines.h"
+#include "runtime/vectorised.h"
 
 #include <lapack.h>
 #include <omp.h>
@@ -16,7 +17,7 @@
 #undef LAPACK_GLOBAL
 #define LAPACK_GLOBAL(lower, upper) OPENBLAS(lower##_)
 
-enum { MOST_OPERANDS = 4, VECTOR_BYTES = 64 };
+enum { MOST_OPERANDS = 4 };
 
 /* Reflections go a column at a time. Two threads took up to 2.5 times as long as one for LAPACK's QR of 192 x 96, but
  * 0.65 times for ours of 128 x 128. */
@@ -47,7 +48,7 @@ typedef struct {
     bool (*solve_group)(Problem *p); /* or NULL; false if it leaves its items to `solve` */
     int shared_work;                 /* the least, in multiply-adds, at which one matrix gains by threads */
     bool needs_memory, needs_finite;
-    bool iterates;  /* in a group */
+    bool iterates;  /* `solve_group` does, by Jacobi's method, and so needs a fuller group to pay */
     bool is_linear; /* its work grows only as its operands do */
     bool spoils;    /* a failure gives NaN instead of an error */
 } Method;

@@ -322,7 +322,7 @@ TNS_VECTORISED static bool NAMED(tridiagonal)(Problem *p)
     if (p->dry)
         return true;
     for (int k = 0; k < 4; k++) {
-        int64_t length = p->m - k % 2;
+        int64_t length = p->m - k % 2; /* the second and the fourth are off the diagonal */
         NAMED(load)(p, (Rows){ROW(all, k), 1, length}, p->args[k], false);
         memset(ROW(all, k) + length, 0, 2 * sizeof(Lanes));
     }

@@ -9,9 +9,8 @@
 #include <string.h>
 #include <tgmath.h>
 
-#define LANES (VECTOR_BYTES / (int)sizeof(Real))
+#define LANES (TNS_VECTOR_BYTES / (int)sizeof(Real))
 #define EACH_LANE(l) _Pragma("omp simd") for (int l = 0; l < LANES; l++)
-#define INLINED static inline __attribute__((always_inline))
 
 /* A square below this has lost digits, and counts as zero. */
 #define FAINT (LIMIT(MIN) / LIMIT(EPSILON))

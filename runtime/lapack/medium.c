@@ -21,7 +21,7 @@
 
 /* Beyond these, LAPACK gains more by its products of blocks, or by dividing and conquering. */
 enum {
-    LONGEST_SIDE = 512,     /* the shorter one; the SVD of 512 x 512 in f64 takes 27 ms for LAPACK's 51 */
+    LONGEST_SIDE = 512,     /* of the two, the shorter; the SVD of 512 x 512 in f64 takes 27 ms for LAPACK's 51 */
     LONGEST_EIGH = 256,     /* 3.3 ms for 4.8 */
     LONGEST_EIGVALSH = 160, /* at 192, 0.9 ms for 0.8 */
     LARGEST_QR = 3 << 19,   /* elements; 4,096 x 512 takes as long either way */
@@ -30,7 +30,7 @@ enum {
 
 bool tns_medium_qr(Problem *p)
 {
-    int64_t padded_size = (p->m + VECTOR_BYTES / bytes_of(p, 1)) * p->n;
+    int64_t padded_size = (p->m + TNS_VECTOR_BYTES / bytes_of(p, 1)) * p->n;
     return p->k <= LONGEST_SIDE && padded_size <= LARGEST_QR && (is_single(p) ? qr_single : qr_double)(p);
 }
 

@@ -69,7 +69,7 @@ static bool NAMED(find_factors)(Bands b, const Reflections *left, const Reflecti
 static bool NAMED(share_factors)(Bands b, double *spare, const Reflections *left, const Reflections *right)
 {
     Bands halves[] = {b, b};
-    halves[0].left.plane = halves[1].right.plane = 0;
+    halves[0].left.plane = halves[1].right.plane = 0; /* rows of no length, as without vectors */
     halves[1].on = memcpy(spare, b.on, b.count * sizeof *spare);
     halves[1].above = memcpy(spare + b.count, b.above, b.count * sizeof *spare);
     bool has_converged = true;
@@ -96,8 +96,7 @@ static void NAMED(order_values)(Bands b, int *order)
     }
 }
 
-/* Finds the factors of the square `a`, and their `order`, and writes the values in that. False if it is dry or fails.
- */
+/* Finds the factors of the square `a` and their `order`, and writes the values. False if it is dry or fails. */
 static bool NAMED(decompose)(Problem *p, Matrix a, Bands b, int *order)
 {
     Reflections left = NAMED(new_reflections)(p, NAMED(new_matrix)(p, p->k, p->k), p->k, b.is_symmetric);

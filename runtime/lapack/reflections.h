@@ -171,8 +171,7 @@ static int64_t NAMED(panel_rows)(Matrix a)
     return (PANEL_BYTES / (a.stride * (int64_t)sizeof(Real)) / TOGETHER + 1) * TOGETHER;
 }
 
-/* Undoes all reflections on this thread's rows of `a`. Those of the identity are spared any that start after their one.
- */
+/* Undoes all reflections on this thread's rows of `a`. The identity's are spared any that start after their one. */
 static void NAMED(undo_all)(Matrix a, const Reflections *h, bool is_identity, Team team)
 {
     int64_t rows = NAMED(panel_rows)(a);

@@ -1,7 +1,7 @@
 /* The bodies of `small.c`, which includes this once for each type `Real`. `NAMED` keeps their names apart. */
 
-#define LANES (VECTOR_BYTES / (int)sizeof(Real))
-#define ROWS(a) alignas(VECTOR_BYTES) Real a[SMALL_SIDE][SMALL_SIDE]
+#define LANES (TNS_VECTOR_BYTES / (int)sizeof(Real))
+#define ROWS(a) alignas(TNS_VECTOR_BYTES) Real a[SMALL_SIDE][SMALL_SIDE]
 
 /* On the whole vectors that hold the columns from `start` to `end`. */
 static inline void NAMED(subtract_row)(Real *restrict from, Real factor, const Real *restrict row, int start, int end)

@@ -15,11 +15,9 @@ enum { LANES = 8, MOST_HELD = 8 };
 
 typedef int64_t Vector[LANES];
 
-/* These are fast only where their last arguments are constants. */
-#define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 
-SPECIALISED void order_pair(int64_t *low, int64_t *high)
+INLINED void order_pair(int64_t *low, int64_t *high)
 {
     int64_t a = *low, b = *high;
     *low = a < b ? a : b;
@@ -27,7 +25,7 @@ SPECIALISED void order_pair(int64_t *low, int64_t *high)
 }
 
 /* The stages among `count` vectors: half of them `step` apart from `low` on, and the rest from `high` on. */
-SPECIALISED void order_group(Vector *low, Vector *high, int64_t step, int count, bool mirrors)
+INLINED void order_group(Vector *low, Vector *high, int64_t step, int count, bool mirrors)
 {
 #pragma omp simd
     for (int lane = 0; lane < LANES; lane++) {
@@ -50,7 +48,7 @@ SPECIALISED void order_group(Vector *low, Vector *high, int64_t step, int count,
 }
 
 /* The first stages of a merge in each run of `run` vectors. Gives the length of the runs that are left to merge. */
-SPECIALISED int64_t order_groups(Vector *v, int64_t size, int64_t run, int count, bool mirrors)
+INLINED int64_t order_groups(Vector *v, int64_t size, int64_t run, int count, bool mirrors)
 {
     int64_t step = run / count;
     for (Vector *start = v; start < v + size; start += run)
@@ -59,7 +57,7 @@ SPECIALISED int64_t order_groups(Vector *v, int64_t size, int64_t run, int count
     return step;
 }
 
-SPECIALISED int64_t order_runs(Vector *v, int64_t size, int64_t run, bool mirrors)
+INLINED int64_t order_runs(Vector *v, int64_t size, int64_t run, bool mirrors)
 {
     return run >= 8   ? order_groups(v, size, run, 8, mirrors)
            : run == 4 ? order_groups(v, size, run, 4, mirrors)
@@ -67,7 +65,7 @@ SPECIALISED int64_t order_runs(Vector *v, int64_t size, int64_t run, bool mirror
 }
 
 /* Each lane of `a` meets the one of `b` whose number differs in the bits `flipped`, of which `gap` is the highest. */
-SPECIALISED void order_lanes(Vector a, Vector b, int gap, int flipped)
+INLINED void order_lanes(Vector a, Vector b, int gap, int flipped)
 {
     Vector own, other;
     UNROLLED
@@ -86,7 +84,7 @@ SPECIALISED void order_lanes(Vector a, Vector b, int gap, int flipped)
     memcpy(a, own, sizeof own);
 }
 
-SPECIALISED void order_within_vectors(Vector *v, int64_t size, int gap)
+INLINED void order_within_vectors(Vector *v, int64_t size, int gap)
 {
     for (int64_t k = 0; k < size; k++)
         order_lanes(v[k], v[k], gap, gap);
@@ -99,7 +97,7 @@ TNS_VECTORISED static void finish_merge(Vector *v, int64_t size, int64_t run)
 }
 
 /* Merges runs that fill `gap` lanes. */
-SPECIALISED void merge_lanes(Vector *v, int64_t size, int gap)
+INLINED void merge_lanes(Vector *v, int64_t size, int gap)
 {
     for (int64_t k = 0; k < size / 2; k++)
         order_lanes(v[k], v[size - 1 - k], gap, 2 * gap - 1);
