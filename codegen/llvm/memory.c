@@ -69,9 +69,15 @@ static LLVMValueRef masked_read(Emitter *e, const char *name, StepType type, LLV
     return from_memory(e, type, masked_access(e, name, type, 0, OPERANDS(address, mask, zeros)));
 }
 
+static bool is_narrow_integer(StepType type)
+{
+    return emit_element_bytes(type) < 4 && !dtype_is_float(type.dtype);
+}
+
 /* LLVM 22 miscompiles some x86 accesses once their mask folds to a constant. Without AVX-512 a load may become a whole
- * one though its lanes are off, and a store of one truncated integer writes it untruncated. So where that is a `risk`,
- * the mask is mixed with a zero that LLVM cannot see through. */
+ * one though its lanes are off, and a store of one truncated integer writes it untruncated. A read of narrow integers
+ * leaves constant lanes, on which it may then fold for ever. So where that is a `risk`, the mask is mixed with a zero
+ * that LLVM cannot see through. */
 static LLVMValueRef unfoldable(Emitter *e, LLVMValueRef mask, int lanes, bool risk)
 {
     if (!risk || !cpu_is_x86(e->target))
@@ -92,7 +98,7 @@ LLVMValueRef emit_load(Emitter *e, StepType type, LLVMValueRef pointer, LLVMValu
 {
     if (mask && type.lanes > 1)
         return masked_read(e, "llvm.masked.load", type, pointer,
-                           unfoldable(e, mask, type.lanes, e->target.vector_bytes <= 32));
+                           unfoldable(e, mask, type.lanes, e->target.vector_bytes <= 32 || is_narrow_integer(type)));
     if (mask)
         pointer = or_spare(e, pointer, mask, &e->frame->spare_source);
     LLVMValueRef load = LLVMBuildLoad2(e->builder, memory_type(e, type), pointer, "");
@@ -124,6 +130,7 @@ LLVMValueRef emit_gather(Emitter *e, StepType type, LLVMValueRef pointer, LLVMVa
     LLVMValueRef addresses = emit_offset(e, pointer, offsets, emit_element_bytes(type));
     if (type.lanes == 1)
         return emit_load(e, type, addresses, mask);
+    mask = mask ? unfoldable(e, mask, type.lanes, is_narrow_integer(type)) : NULL;
     return masked_read(e, "llvm.masked.gather", type, addresses, or_all_lanes(e, type, mask));
 }
 
