@@ -180,7 +180,7 @@ static double strip_width(const Merge *m, const Stage *stage, const double *tile
 static bool makes_strips(const Merge *m, Stages stages, const double *tile)
 {
     EACH (stage, stages) {
-        if (!stage->computes || value_bytes(stage->source) <= 4.0 * m->target->l2_bytes)
+        if (!stage->computes || value_bytes(stage->source) <= m->target->l2_bytes)
             continue;
         Dims shape = stage->source->shape;
         double width = strip_width(m, stage, tile);
